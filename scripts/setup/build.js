@@ -1,0 +1,20 @@
+import { exclusively } from "./lock.js";
+import { announce, run } from "./shell.js";
+import { stamp } from "./stamp.js";
+
+const SOURCES = ["src", "shaders", "public", "index.html", "vite.config.js", "package.json", "package-lock.json"];
+
+export async function build() {
+  const built = stamp("dist/.stamp", SOURCES);
+  await exclusively(
+    () => !built.isCurrent(),
+    () => {
+      announce("Building…");
+      const options = { env: { ...process.env, NODE_ENV: "production" } };
+      for (const mode of ["production", "cli"]) {
+        run(process.execPath, ["node_modules/vite/bin/vite.js", "build", "--mode", mode], options);
+      }
+      built.write();
+    },
+  );
+}

@@ -1,0 +1,20 @@
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { ROOT } from "./shell.js";
+
+/** A file that records the contents of `sources` when a piece of set-up last ran. */
+export function stamp(file, sources) {
+  const hash = createHash("sha256");
+  const visit = (path) => {
+    const full = join(ROOT, path);
+    if (!statSync(full).isDirectory()) hash.update(path).update(readFileSync(full));
+    else for (const name of readdirSync(full).sort()) visit(join(path, name));
+  };
+  sources.forEach(visit);
+  const [path, digest] = [join(ROOT, file), hash.digest("hex")];
+  return {
+    isCurrent: () => existsSync(path) && readFileSync(path, "utf8") === digest,
+    write: () => writeFileSync(path, digest),
+  };
+}

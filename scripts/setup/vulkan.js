@@ -1,0 +1,46 @@
+import { existsSync, mkdirSync, readdirSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { findBrowser } from "./browser.js";
+import { exclusively } from "./lock.js";
+import { announce, canInstallSystemPackages, installSystemPackages, ROOT } from "./shell.js";
+
+const DRIVER_VARIABLES = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"];
+const SWIFTSHADER = "vk_swiftshader_icd.json";
+
+function hasDriver() {
+  if (DRIVER_VARIABLES.some((name) => process.env[name])) return true;
+  const configured = (process.env.XDG_DATA_DIRS ?? "").split(delimiter).filter(Boolean);
+  return ["/etc", "/usr/share", "/usr/local/share", join(homedir(), ".local/share"), ...configured]
+    .map((folder) => join(folder, "vulkan/icd.d"))
+    .some((folder) => existsSync(folder) && readdirSync(folder).length > 0);
+}
+
+/** Chromium ships a software Vulkan driver and a loader, which Deno can borrow. */
+async function browsersDriver() {
+  const browser = await findBrowser().catch(() => undefined);
+  const folders = [...(browser ? [dirname(realpathSync(browser))] : []), "/usr/lib/chromium"];
+  const folder = folders.find((candidate) => existsSync(join(candidate, SWIFTSHADER)));
+  if (!folder) throw new Error("Deno needs a Vulkan driver. Install your GPU's, or the package mesa-vulkan-drivers.");
+  const libraries = [folder, process.env.LD_LIBRARY_PATH].filter(Boolean).join(delimiter);
+  return { VK_ICD_FILENAMES: join(folder, SWIFTSHADER), LD_LIBRARY_PATH: libraries };
+}
+
+/** What Deno's environment needs for WebGPU to find an adapter. Only Linux needs anything. */
+export async function vulkanEnvironment() {
+  if (process.platform !== "linux") return {};
+  await exclusively(
+    () => !hasDriver() && canInstallSystemPackages(),
+    () => {
+      try {
+        installSystemPackages("mesa-vulkan-drivers", "libvulkan1");
+      } catch (error) {
+        announce(error.message);
+      }
+    },
+  );
+  // Mesa 22 prints a complaint when this is unset.
+  const runtimeFolder = process.env.XDG_RUNTIME_DIR ?? join(ROOT, ".cache/runtime");
+  if (!process.env.XDG_RUNTIME_DIR) mkdirSync(runtimeFolder, { recursive: true });
+  return { XDG_RUNTIME_DIR: runtimeFolder, ...(hasDriver() ? {} : await browsersDriver()) };
+}
