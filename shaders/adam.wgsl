@@ -1,0 +1,43 @@
+// Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019) over a whole arena, with torch.optim's arithmetic.
+// rates: the learning rate, 1 − β₁ᵗ and 1 − β₂ᵗ
+
+#include "lib/thread.wgsl"
+
+struct Params {
+  length: i32,
+  stride: i32,
+  meanRate: f32,    // 1 − β₁
+  squareRate: f32,  // 1 − β₂
+  epsilon: f32,
+  weightDecay: f32,
+}
+
+#input rates
+#input gradients
+#output weights
+#output mean
+#output meanSquare
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let first = threadIndex(thread) * 4;
+  if (first >= p.stride) { return; }
+  let rates = loadRates(0);
+  let learningRate = rates.x;
+  for (var i = first; i < p.length; i += p.stride) {
+    var weight = loadWeights(i);
+    var gradient = loadGradients(i);
+#if decoupled
+    weight -= learningRate * p.weightDecay * weight;
+#else
+    gradient += p.weightDecay * weight;
+#end
+    var mean = loadMean(i);
+    var meanSquare = loadMeanSquare(i);
+    mean += p.meanRate * (gradient - mean);
+    meanSquare += p.squareRate * (gradient * gradient - meanSquare);
+    storeMean(i, mean);
+    storeMeanSquare(i, meanSquare);
+    storeWeights(i, weight - learningRate * (mean / rates.y) / (sqrt(meanSquare / rates.z) + p.epsilon));
+  }
+}

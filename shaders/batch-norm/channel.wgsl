@@ -1,0 +1,29 @@
+// One channel's batch norm: y = γ · x̂ + β, where x̂ = (x − mean) / deviation.
+
+#input moments
+#input gamma
+#input beta
+
+struct Channel {
+  mean: Value,
+  inverseDeviation: Value,
+  gamma: Value,
+  beta: Value,
+}
+
+fn channelAt(c: i32) -> Channel {
+  return Channel(loadMoments(c), loadMoments(p.channels + c), loadGamma(c), loadBeta(c));
+}
+
+fn standardise(x: Value, channel: Channel) -> Value {
+  return (x - channel.mean) * channel.inverseDeviation;
+}
+
+fn affine(xHat: Value, channel: Channel) -> Value {
+  return channel.gamma * xHat + channel.beta;
+}
+
+// The gradient below a ReLU, given the ReLU's input or its output.
+fn throughRelu(dy: Value, activation: Value) -> Value {
+  return select(Value(0), dy, activation > Value(0));
+}

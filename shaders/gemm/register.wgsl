@@ -1,0 +1,50 @@
+// The register schedule: each thread keeps a large tile of C to itself, with no shared memory and no barrier.
+// On a software adapter loads cost far more than arithmetic, and a large tile uses each load many times.
+
+const TILE_ROWS = {{rowBlocks}} * 4;
+const TILE_COLUMNS = {{columnBlocks}} * 4;
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let columnTile = divide(threadIndex(thread), p.columnTiles);
+  let rowTile = divide(columnTile.x, p.rowTiles);
+  let s = sliceAt(rowTile.x);
+  let m = rowTile.y * TILE_ROWS;
+  let n = columnTile.y * TILE_COLUMNS;
+  if (rowTile.x >= p.slices || m >= s.rows) { return; }
+
+#for j in columnBlocks
+  let columns{{j}} = columnPlaces(s, n + {{j}} * 4);
+#end
+#for i in rowBlocks
+  let rows{{i}} = rowPlaces(s, m + {{i}} * 4);
+#for j in columnBlocks
+  var c{{i}}_{{j}} = Block();
+#end
+#end
+
+  for (var k = s.start; k < s.end; k += 4) {
+    let depthA = depthPlacesA(s, k);
+    let depthB = depthPlacesB(s, k);
+#for j in columnBlocks
+    let b{{j}} = blockB(depthB, columns{{j}});
+#end
+#for i in rowBlocks
+    let a{{i}} = blockA(rows{{i}}, depthA);
+#for j in columnBlocks
+    c{{i}}_{{j}} += b{{j}} * a{{i}};
+#end
+#end
+  }
+
+#for i in rowBlocks
+#for r in 4
+  if (m + {{i}} * 4 + {{r}} < s.rows) {
+    let row = outputRow(s, m + {{i}} * 4 + {{r}});
+#for j in columnBlocks
+    storeFour(row, n + {{j}} * 4, c{{i}}_{{j}}[{{r}}]);
+#end
+  }
+#end
+#end
+}

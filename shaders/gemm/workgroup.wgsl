@@ -1,0 +1,115 @@
+// The workgroup schedule, for hardware. A workgroup owns a tile of C. Its threads copy strips of A and B into
+// workgroup memory together, neighbours reading neighbouring addresses, and each then multiplies a few blocks.
+
+// Sizes count 4×4 blocks.
+const ROW_THREADS = {{rowThreads}};
+const COLUMN_THREADS = {{columnThreads}};
+const TILE_ROWS = ROW_THREADS * {{rowBlocks}};
+const TILE_COLUMNS = COLUMN_THREADS * {{columnBlocks}};
+const TILE_DEPTH = {{depthBlocks}};
+
+// [row of the block][depth][position in the tile]. Threads that differ in position read different banks, and the
+// spare element does the same for threads that differ in depth when they write.
+var<workgroup> stripA: array<array<array<vec4f, TILE_ROWS + 1>, TILE_DEPTH>, 4>;
+var<workgroup> stripB: array<array<array<vec4f, TILE_COLUMNS + 1>, TILE_DEPTH>, 4>;
+
+// The (depth, position) of the block that a slot copies. Slots run along the axis that is contiguous in memory.
+fn slotA(slot: i32) -> vec2i {
+#if aAlongDepth
+  return divide(slot, TILE_DEPTH).yx;
+#else
+  return divide(slot, TILE_ROWS);
+#end
+}
+
+fn slotB(slot: i32) -> vec2i {
+#if bAlongDepth
+  return divide(slot, TILE_DEPTH).yx;
+#else
+  return divide(slot, TILE_COLUMNS);
+#end
+}
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(
+  @builtin(workgroup_id) workgroup: vec3u,
+  @builtin(num_workgroups) grid: vec3u,
+  @builtin(local_invocation_index) local: u32,
+) {
+  let columnTile = divide(i32(workgroup.y * grid.x + workgroup.x), p.columnTiles);
+  let rowTile = divide(columnTile.x, p.rowTiles);
+  let s = sliceAt(rowTile.x);
+  let m = rowTile.y * TILE_ROWS * 4;
+  let n = columnTile.y * TILE_COLUMNS * 4;
+  if (rowTile.x >= p.slices || m >= s.rows) { return; }
+
+#for l in aLoads
+  let slotA{{l}} = slotA(i32(local) + {{l}} * WORKGROUP_SIZE);
+  let rows{{l}} = rowPlaces(s, m + slotA{{l}}.y * 4);
+#end
+#for l in bLoads
+  let slotB{{l}} = slotB(i32(local) + {{l}} * WORKGROUP_SIZE);
+  let columns{{l}} = columnPlaces(s, n + slotB{{l}}.y * 4);
+#end
+  let own = divide(i32(local), COLUMN_THREADS);
+#for i in rowBlocks
+#for j in columnBlocks
+  var c{{i}}_{{j}} = Block();
+#end
+#end
+
+  for (var k = s.start; k < s.end; k += TILE_DEPTH * 4) {
+#for l in aLoads
+    if (all(slotA{{l}} < vec2i(TILE_DEPTH, TILE_ROWS))) {
+      let block = blockA(rows{{l}}, depthPlacesA(s, k + slotA{{l}}.x * 4));
+#for r in 4
+      stripA[{{r}}][slotA{{l}}.x][slotA{{l}}.y] = block[{{r}}];
+#end
+    }
+#end
+#for l in bLoads
+    if (all(slotB{{l}} < vec2i(TILE_DEPTH, TILE_COLUMNS))) {
+      let block = blockB(depthPlacesB(s, k + slotB{{l}}.x * 4), columns{{l}});
+#for r in 4
+      stripB[{{r}}][slotB{{l}}.x][slotB{{l}}.y] = block[{{r}}];
+#end
+    }
+#end
+    workgroupBarrier();
+
+#for d in depthBlocks
+    {
+#for j in columnBlocks
+      let b{{j}} = Block(
+#for r in 4
+        stripB[{{r}}][{{d}}][own.y + {{j}} * COLUMN_THREADS],
+#end
+      );
+#end
+#for i in rowBlocks
+      let a{{i}} = Block(
+#for r in 4
+        stripA[{{r}}][{{d}}][own.x + {{i}} * ROW_THREADS],
+#end
+      );
+#for j in columnBlocks
+      c{{i}}_{{j}} += b{{j}} * a{{i}};
+#end
+#end
+    }
+#end
+    workgroupBarrier();
+  }
+
+#for i in rowBlocks
+  let m{{i}} = m + (own.x + {{i}} * ROW_THREADS) * 4;
+#for r in 4
+  if (m{{i}} + {{r}} < s.rows) {
+    let row = outputRow(s, m{{i}} + {{r}});
+#for j in columnBlocks
+    storeFour(row, n + (own.y + {{j}} * COLUMN_THREADS) * 4, c{{i}}_{{j}}[{{r}}]);
+#end
+  }
+#end
+#end
+}

@@ -1,0 +1,45 @@
+// What a kernel may do to a value before it stores it: relu(value * scale + bias + residual). Each part is optional.
+
+#if scale
+#input scale
+#end
+#if bias
+#input bias
+#end
+#if residual
+#input residual
+#end
+
+struct ChannelTerms {
+  scale: Value,
+  bias: Value,
+}
+
+fn channelTerms(channel: i32) -> ChannelTerms {
+  var terms: ChannelTerms;
+#if scale
+  terms.scale = loadScale(channel);
+#end
+#if bias
+  terms.bias = loadBias(channel);
+#end
+  return terms;
+}
+
+fn epilogue(computed: Value, terms: ChannelTerms, i: i32) -> Value {
+  var value = computed;
+#if scale
+  value *= terms.scale;
+#end
+#if bias
+  value += terms.bias;
+#end
+#if residual
+  value += loadResidual(i);
+#end
+#if relu
+  // max() would turn NaN into 0 and hide a run that has diverged.
+  value = select(value, Value(0), value <= Value(0));
+#end
+  return value;
+}

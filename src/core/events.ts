@@ -1,0 +1,157 @@
+// What a run reports. The page, the terminal, `--json` and the run store all read this one stream.
+
+export interface AdapterSummary {
+  name: string;
+  /** It runs shaders on the CPU. */
+  software: boolean;
+}
+
+export interface StartEvent {
+  event: "start";
+  version: string;
+  command: string;
+  runtime: string;
+  /** Null for a command that needs none. */
+  adapter: AdapterSummary | null;
+  options: Record<string, unknown>;
+}
+
+export interface DatasetEvent {
+  event: "dataset";
+  name: string;
+  train: number;
+  test: number;
+  classes: string[];
+  shape: number[];
+  /** Over the training images' bytes. */
+  pixelSum: number;
+}
+
+export interface ModelEvent {
+  event: "model";
+  arch: string;
+  parameters: number;
+  /** GPU memory for each worker. */
+  memoryBytes: number;
+}
+
+export interface PartitionEvent {
+  event: "partition";
+  /** [client][class]. */
+  labelCounts: number[][];
+}
+
+/** On the test split. Accuracy is a fraction. */
+export interface Metrics {
+  accuracy: number;
+  loss: number;
+}
+
+/** The model as it is before round one. */
+export interface BaselineEvent extends Metrics {
+  event: "baseline";
+}
+
+/** A client has finished its part of a round. */
+export interface ClientEvent {
+  event: "client";
+  round: number;
+  client: number;
+  samples: number;
+  trainLoss: number;
+  trainAccuracy: number;
+}
+
+export interface RoundEvent extends Metrics {
+  event: "round";
+  round: number;
+  trainLoss: number;
+  /** What all the clients together would send and receive in this round. */
+  bytesUp: number;
+  bytesDown: number;
+  seconds: number;
+}
+
+export interface StepEvent {
+  event: "step";
+  step: number;
+  /** Of this step's batch, averaged over the ranks. */
+  loss: number;
+  lr: number;
+}
+
+export interface EpochEvent extends Metrics {
+  event: "epoch";
+  epoch: number;
+  step: number;
+  trainLoss: number;
+  seconds: number;
+}
+
+export interface IterationEvent {
+  event: "iteration";
+  /** From 0, as Horovod counts. */
+  iteration: number;
+  imagesPerSecondPerRank: number;
+}
+
+/** Comes several times a second, for live displays. It is not stored, and `--json` leaves it out. */
+export interface ProgressEvent {
+  event: "progress";
+  activity: string;
+  /** The share of the whole run that is done. */
+  fraction: number;
+  secondsLeft?: number;
+  /** The share of its round that each client now training has done. */
+  clients?: Record<number, number>;
+}
+
+export interface WarningEvent {
+  event: "warning";
+  message: string;
+}
+
+export type EndReason = "completed" | "stopped" | "max-time";
+
+/** The metrics are those of the last evaluation, and are absent if there was none. */
+export interface DoneEvent extends Partial<Metrics> {
+  event: "done";
+  reason: EndReason;
+  seconds: number;
+  bestAccuracy?: number;
+  rounds?: number;
+  steps?: number;
+  /** The total over ranks, and 1.96 standard deviations of it. */
+  imagesPerSecond?: number;
+  imagesPerSecondSpread?: number;
+}
+
+export interface ErrorEvent {
+  event: "error";
+  message: string;
+}
+
+export type RunEvent =
+  | StartEvent
+  | DatasetEvent
+  | ModelEvent
+  | PartitionEvent
+  | BaselineEvent
+  | ClientEvent
+  | RoundEvent
+  | StepEvent
+  | EpochEvent
+  | IterationEvent
+  | ProgressEvent
+  | WarningEvent
+  | DoneEvent
+  | ErrorEvent;
+
+export type Emit = (event: RunEvent) => void;
+
+export function eventsOf<Name extends RunEvent["event"]>(
+  events: readonly RunEvent[],
+  name: Name,
+): Extract<RunEvent, { event: Name }>[] {
+  return events.filter((event): event is Extract<RunEvent, { event: Name }> => event.event === name);
+}

@@ -1,0 +1,54 @@
+export const MIB = 2 ** 20;
+
+export function sum(values: Iterable<number>): number {
+  let total = 0;
+  for (const value of values) total += value;
+  return total;
+}
+
+export function product(values: readonly number[]): number {
+  return values.reduce((total, value) => total * value, 1);
+}
+
+export function divideUp(value: number, divisor: number): number {
+  return Math.ceil(value / divisor);
+}
+
+export function roundUp(value: number, multiple: number): number {
+  return divideUp(value, multiple) * multiple;
+}
+
+export function clamp(value: number, low: number, high: number): number {
+  return Math.max(low, Math.min(high, value));
+}
+
+export function range(count: number): number[] {
+  return Array.from({ length: count }, (_, index) => index);
+}
+
+/** The item with the lowest score; the first one on a tie. */
+export function minBy<T>(items: readonly T[], score: (item: T) => number): T {
+  return items.reduce((best, item) => (score(item) < score(best) ? item : best));
+}
+
+export function allFinite(values: Float32Array): boolean {
+  for (let i = 0; i < values.length; i++) if (!Number.isFinite(values[i])) return false;
+  return true;
+}
+
+export function bytesOf(view: ArrayBufferView): Uint8Array {
+  return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+}
+
+/** An array of zeros that every worker can see. */
+export function sharedArray<T>(
+  type: { new (memory: SharedArrayBuffer): T; BYTES_PER_ELEMENT: number },
+  length: number,
+): T {
+  return new type(new SharedArrayBuffer(length * type.BYTES_PER_ELEMENT));
+}
+
+/** The start and end of share `index` when `length` items are cut into `count` nearly equal runs. */
+export function share(length: number, index: number, count: number): [number, number] {
+  return [Math.floor((length * index) / count), Math.floor((length * (index + 1)) / count)];
+}

@@ -1,0 +1,78 @@
+import { InputError, RunError } from "../core/errors.ts";
+import type { AdapterSummary } from "../core/events.ts";
+
+export const ADAPTER_CHOICES = ["high-performance", "low-power", "software"] as const;
+
+const REQUESTS: Record<string, GPURequestAdapterOptions> = {
+  "high-performance": { powerPreference: "high-performance" },
+  "low-power": { powerPreference: "low-power" },
+  software: { forceFallbackAdapter: true },
+};
+
+/** The limits that Shoal makes use of, and so asks to have raised to the adapter's maxima. */
+export const USEFUL_LIMITS = [
+  "maxBufferSize",
+  "maxStorageBufferBindingSize",
+  "maxComputeWorkgroupsPerDimension",
+  "maxComputeWorkgroupStorageSize",
+  "maxComputeInvocationsPerWorkgroup",
+  "maxTextureDimension2D",
+] as const;
+
+export type Limits = Record<(typeof USEFUL_LIMITS)[number], number>;
+
+const NO_ADAPTER =
+  "No WebGPU adapter was found. Update your graphics driver; on Linux, install a Vulkan driver " +
+  "(the package mesa-vulkan-drivers includes a software one).";
+
+export function limitsOf(source: { limits: GPUSupportedLimits }): Limits {
+  return Object.fromEntries(USEFUL_LIMITS.map((name) => [name, source.limits[name]])) as Limits;
+}
+
+export function summarizeAdapter({ info }: GPUAdapter): AdapterSummary {
+  const name = info.description || [info.vendor, info.architecture, info.device].filter(Boolean).join(" ");
+  // A software adapter that is the only one may be offered without the fallback mark.
+  const software = info.isFallbackAdapter || /swiftshader|llvmpipe|lavapipe|basic render/i.test(name);
+  return { name: name || "unnamed adapter", software };
+}
+
+async function request(choice: string): Promise<GPUAdapter | null> {
+  return (await navigator.gpu?.requestAdapter(REQUESTS[choice])) ?? null;
+}
+
+/** WebGPU has no list of adapters, so this makes each kind of request and keeps the distinct answers. */
+async function listAdapters(): Promise<{ adapter: GPUAdapter; choices: string[] }[]> {
+  const byName = new Map<string, { adapter: GPUAdapter; choices: string[] }>();
+  for (const choice of ADAPTER_CHOICES) {
+    const adapter = await request(choice);
+    if (!adapter) continue;
+    const { name } = summarizeAdapter(adapter);
+    byName.set(name, { adapter, choices: [...(byName.get(name)?.choices ?? []), choice] });
+  }
+  if (byName.size === 0) throw new RunError(NO_ADAPTER);
+  return [...byName.values()];
+}
+
+/** `choice` is one of ADAPTER_CHOICES, or part of an adapter's name. */
+export async function findAdapter(choice: string): Promise<GPUAdapter> {
+  const requested = Object.hasOwn(REQUESTS, choice) ? await request(choice) : null;
+  if (requested) return requested;
+  const adapters = (await listAdapters()).map(({ adapter }) => adapter);
+  const names = adapters.map((adapter) => summarizeAdapter(adapter).name);
+  const index = names.findIndex((name) => name.toLowerCase().includes(choice.toLowerCase()));
+  if (index < 0) throw new InputError(`No adapter matches "${choice}". This machine has: ${names.join("; ")}.`);
+  return adapters[index];
+}
+
+export interface AdapterDetails extends AdapterSummary {
+  /** The values of `--adapter` that lead to it. */
+  choices: string[];
+  features: string[];
+  limits: Limits;
+}
+
+export async function describeAdapters(): Promise<AdapterDetails[]> {
+  return (await listAdapters()).map(({ adapter, choices }) => {
+    return { ...summarizeAdapter(adapter), choices, features: [...adapter.features].sort(), limits: limitsOf(adapter) };
+  });
+}

@@ -1,0 +1,61 @@
+import { RunError } from "../core/errors.ts";
+import type { AdapterSummary } from "../core/events.ts";
+import { findAdapter, type Limits, limitsOf, summarizeAdapter } from "./adapter.ts";
+import { CommandStream } from "./commands.ts";
+import { PipelineCache } from "./pipelines.ts";
+
+/** Work in one submission, in FLOPs: about a fifth of a second on two cores, and on an integrated GPU. */
+const SUBMISSION_WORK = { software: 1.5e9, hardware: 3e10 };
+
+/** One device, with its pipelines and its stream of commands. */
+export class Gpu {
+  readonly pipelines: PipelineCache;
+  readonly commands: CommandStream;
+  readonly submissionWork: number;
+  private failure?: RunError;
+
+  /** `lowerLimits` holds Shoal to less than the device allows; WebGPU itself never goes below its defaults. */
+  static async open(adapterChoice: string, lowerLimits: Partial<Limits> = {}): Promise<Gpu> {
+    const adapter = await findAdapter(adapterChoice);
+    const device = await adapter.requestDevice({ requiredLimits: limitsOf(adapter) });
+    return new Gpu(device, summarizeAdapter(adapter), { ...limitsOf(device), ...lowerLimits });
+  }
+
+  private constructor(
+    readonly device: GPUDevice,
+    readonly adapter: AdapterSummary,
+    readonly limits: Limits,
+  ) {
+    device.addEventListener("uncapturederror", (event) => {
+      event.preventDefault();
+      this.failure ??= new RunError(`The GPU reported an error: ${event.error.message}`);
+    });
+    device.lost.then(({ message }) => {
+      const cause = message ? ` (${message})` : "";
+      this.failure ??= new RunError(`The GPU device was lost${cause}. Run again, with a smaller batch if it recurs.`);
+    });
+    this.submissionWork = SUBMISSION_WORK[adapter.software ? "software" : "hardware"];
+    this.pipelines = new PipelineCache(device);
+    this.commands = new CommandStream(device, {
+      maxBufferSize: limits.maxBufferSize,
+      submissionWork: this.submissionWork,
+      checkHealth: () => {
+        if (this.failure) throw this.failure;
+      },
+    });
+  }
+
+  /** Runs `create`, and turns a failed allocation into an error that says what to do. */
+  async allocate<T>(create: () => T): Promise<T> {
+    this.device.pushErrorScope("out-of-memory");
+    const created = create();
+    if (await this.device.popErrorScope()) {
+      throw new RunError("The GPU ran out of memory. Use a smaller batch or model, or fewer workers.");
+    }
+    return created;
+  }
+
+  destroy(): void {
+    this.device.destroy();
+  }
+}

@@ -1,0 +1,88 @@
+import { bytesOf } from "../core/math.ts";
+import type { Transfer } from "../gpu/commands.ts";
+import type { Gpu } from "../gpu/gpu.ts";
+import { BYTES_PER_ELEMENT, TEXTURE_WIDTH } from "../gpu/shader.ts";
+import type { Arena } from "./arena.ts";
+import type { Plan } from "./plan.ts";
+import { type Allocation, liveLength, type Piece } from "./storage.ts";
+import type { Mirror } from "./texture-plan.ts";
+
+export function lookUp<K, V>(map: ReadonlyMap<K, V>, key: K): V {
+  const value = map.get(key);
+  if (value === undefined) throw new Error(`The plan has no entry for ${typeof key === "string" ? key : "an object"}.`);
+  return value;
+}
+
+/** The buffers and textures of a plan, and the way between them and flat arrays on the host. */
+export class DeviceMemory {
+  private readonly buffers: Map<Allocation, GPUBuffer>;
+  private readonly textures: Map<Mirror, GPUTexture>;
+
+  static allocate(gpu: Gpu, plan: Plan): Promise<DeviceMemory> {
+    return gpu.allocate(() => new DeviceMemory(gpu, plan));
+  }
+
+  private constructor(
+    private readonly gpu: Gpu,
+    readonly plan: Plan,
+  ) {
+    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+    this.buffers = new Map(
+      plan.buffers.map((buffer) => [buffer, gpu.device.createBuffer({ size: buffer.bytes, usage })]),
+    );
+    this.textures = new Map(
+      plan.textures.mirrors.map((mirror) => [
+        mirror,
+        gpu.device.createTexture({
+          size: [TEXTURE_WIDTH, mirror.height],
+          format: mirror.format,
+          usage: GPUTextureUsage.TEXTURE_BINDING | GPUTextureUsage.COPY_DST,
+        }),
+      ]),
+    );
+  }
+
+  buffer(allocation: Allocation): GPUBuffer {
+    return lookUp(this.buffers, lookUp(this.plan.bufferOf, allocation));
+  }
+
+  texture(mirror: Mirror): GPUTexture {
+    return lookUp(this.textures, mirror);
+  }
+
+  /** Pairs the live rows of `pieces`, one after another, with consecutive parts of `data`. */
+  transfers(pieces: readonly Piece[], batch: number, data: ArrayBufferView): Transfer[] {
+    let at = 0;
+    const transfers = pieces.map((piece) => {
+      const start = at;
+      at += liveLength(piece, batch) * BYTES_PER_ELEMENT[piece.dtype];
+      return { buffer: this.buffer(piece.allocation), offset: piece.offset, bytes: bytesOf(data).subarray(start, at) };
+    });
+    if (at > data.byteLength) throw new Error(`A tensor of ${at} bytes was given only ${data.byteLength}.`);
+    return transfers.filter(({ bytes }) => bytes.length > 0);
+  }
+
+  async write(arena: Arena, values: Float32Array): Promise<void> {
+    for (const transfer of this.arenaTransfers(arena, values)) await this.gpu.commands.write(transfer);
+  }
+
+  /** Fills each array from its arena, with one wait for them all. */
+  read(...pairs: (readonly [Arena, Float32Array])[]): Promise<void> {
+    return this.gpu.commands.read(pairs.flatMap(([arena, values]) => this.arenaTransfers(arena, values)));
+  }
+
+  clear(arena: Arena): void {
+    for (const allocation of this.plan.layouts.get(arena)?.allocations ?? []) {
+      this.gpu.commands.copies().clearBuffer(this.buffer(allocation));
+    }
+  }
+
+  destroy(): void {
+    for (const resource of [...this.buffers.values(), ...this.textures.values()]) resource.destroy();
+  }
+
+  private arenaTransfers(arena: Arena, values: Float32Array): Transfer[] {
+    if (arena.length === 0) return [];
+    return this.transfers([...lookUp(this.plan.layouts, arena).pieces.values()].flat(), 0, values);
+  }
+}

@@ -1,0 +1,114 @@
+import type { DType } from "../gpu/shader.ts";
+import type { Arena, Slice } from "./arena.ts";
+import type { Lowering } from "./lowering.ts";
+
+/** A symbol for a value that a step will compute. It holds no data. Images are [batch, height, width, channels]. */
+export interface Tensor {
+  readonly graph: Graph;
+  readonly shape: readonly number[];
+  /** Whether the first axis is the batch: `shape[0]` is then a capacity, and each step says how many rows are live. */
+  readonly batched: boolean;
+  readonly dtype: DType;
+}
+
+/** relu(value · scale + bias + residual), each part optional. Scale and bias have one value for each channel. */
+export interface Epilogue {
+  scale?: Tensor;
+  bias?: Tensor;
+  residual?: Tensor;
+  relu?: boolean;
+}
+
+export interface Node {
+  inputs: readonly Tensor[];
+  outputs: readonly Tensor[];
+  /** Emits the kernels that compute the outputs. */
+  lower(lowering: Lowering): void;
+  /** Given the gradient of the first output, records the gradient of each input that has one. */
+  backward?(dy: Tensor): readonly (Tensor | undefined)[];
+  /** The node changes state, so it runs even if nothing reads its outputs. */
+  effect?: boolean;
+  flopsPerSample?: number;
+  /** Set on a node that does nothing but apply this to its first input. */
+  epilogue?: Epilogue;
+  /** A node that does this one's work and then `epilogue`, into `y`; or undefined if it cannot. */
+  absorb?(epilogue: Epilogue, y: Tensor): Node | undefined;
+}
+
+export interface Home {
+  arena: Arena;
+  slice: Slice;
+}
+
+/** One step, as a list of operations in the order that they run. */
+export class Graph {
+  nodes: Node[] = [];
+  readonly inputs = new Map<string, Tensor>();
+  readonly outputs = new Map<string, Tensor>();
+  /** The tensors that live in an arena. All others live only as long as the step needs them. */
+  readonly homes = new Map<Tensor, Home>();
+
+  constructor(readonly batchCapacity: number) {}
+
+  tensor(shape: readonly number[], dtype: DType = "f32"): Tensor {
+    return { graph: this, shape, batched: false, dtype };
+  }
+
+  batchTensor(sampleShape: readonly number[], dtype: DType = "f32"): Tensor {
+    return { graph: this, shape: [this.batchCapacity, ...sampleShape], batched: true, dtype };
+  }
+
+  /** Marks a tensor as one that the host supplies for each step. */
+  input(name: string, tensor: Tensor): Tensor {
+    this.inputs.set(name, tensor);
+    return tensor;
+  }
+
+  /** Marks a tensor as one that the host may read after a step. */
+  output(name: string, tensor: Tensor): void {
+    this.outputs.set(name, tensor);
+  }
+
+  variable(arena: Arena, name: string, shape: readonly number[]): Tensor {
+    const slice = arena.slice(name, shape);
+    const [tensor] = [...this.homes].find(([, home]) => home.arena === arena && home.slice === slice) ?? [
+      this.tensor(shape),
+    ];
+    this.homes.set(tensor, { arena, slice });
+    return tensor;
+  }
+
+  /** Appends a node, and returns its first output. */
+  record(node: Node): Tensor {
+    this.nodes.push(node);
+    return node.outputs[0];
+  }
+
+  /** Drops the nodes that no output, arena or effect depends on. */
+  prune(): void {
+    const needed = new Set([...this.outputs.values(), ...this.homes.keys()]);
+    const kept = this.nodes.toReversed().filter((node) => {
+      if (!node.effect && !node.outputs.some((tensor) => needed.has(tensor))) return false;
+      for (const tensor of node.inputs) needed.add(tensor);
+      return true;
+    });
+    this.nodes = kept.reverse();
+  }
+}
+
+/** A new tensor of the same shape and kind. */
+export function like(tensor: Tensor): Tensor {
+  return { ...tensor };
+}
+
+export function channelsOf(tensor: Tensor): number {
+  return tensor.shape.length > 1 ? tensor.shape[tensor.shape.length - 1] : 1;
+}
+
+export function requireSameShape(operation: string, first: Tensor, ...others: Tensor[]): void {
+  for (const other of others) {
+    if (other.shape.join() !== first.shape.join() || other.batched !== first.batched) {
+      throw new Error(`${operation} needs tensors of one shape, not [${first.shape}] and [${other.shape}].`);
+    }
+  }
+}

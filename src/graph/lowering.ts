@@ -1,0 +1,192 @@
+import { divideUp, minBy } from "../core/math.ts";
+import type { Limits } from "../gpu/adapter.ts";
+import { type Access, type Shader, specialise, TEXTURE_WIDTH } from "../gpu/shader.ts";
+import type { Defines } from "../gpu/template.ts";
+import type { Arena } from "./arena.ts";
+import type { Graph, Tensor } from "./graph.ts";
+import type { KernelProfile } from "./kernel-profile.ts";
+import { type Allocation, ArenaLayout, cut, type Piece, rowsPerFixedPiece, rowsThatFit } from "./storage.ts";
+
+/** What a step is compiled for. */
+export interface Target {
+  limits: Limits;
+  profile: KernelProfile;
+  /** The most FLOPs in one dispatch. */
+  dispatchWork: number;
+}
+
+export type Lanes = 1 | 4;
+
+export interface Binding {
+  piece: Piece;
+  /** Defaults to the launch's lanes. */
+  lanes?: Lanes;
+  /** Enough of it is read for a copy into a texture to pay. */
+  bulk?: boolean;
+}
+
+/** What the live batch size decides about a dispatch. */
+export interface Sizing {
+  threads: number;
+  params: Record<string, number>;
+  flops?: number;
+}
+
+export interface LaunchRequest {
+  shader: string;
+  /** Says which layer this is, in a profile. */
+  detail?: string;
+  lanes?: Lanes;
+  workgroupSize?: number;
+  defines?: Defines;
+  bindings: Record<string, Piece | Binding | undefined>;
+  /** No threads means no dispatch. */
+  size(batch: number): Sizing;
+  /** It changes the weights, so a stop must wait for the end of the step. */
+  commits?: boolean;
+}
+
+export interface Launch extends Pick<LaunchRequest, "size" | "commits"> {
+  kind: "launch";
+  name: string;
+  shader: Shader;
+  workgroupSize: number;
+  /** In the order of `shader.tensors`. */
+  bindings: { piece: Piece; access: Access }[];
+}
+
+/** Ends a segment of the step: the host reads `from`, may change the values, and writes them to `to`. */
+export interface ExchangePoint {
+  kind: "exchange";
+  name: string;
+  from: Piece[];
+  to: Piece[];
+}
+
+export type Instruction = Launch | ExchangePoint;
+
+/** Kernels index with i32, and textures are addressed in whole rows. */
+const MAX_PIECE_BYTES = 2 ** 30;
+
+export function bindingLimit({ maxBufferSize, maxStorageBufferBindingSize }: Limits): number {
+  return Math.min(maxBufferSize, maxStorageBufferBindingSize, MAX_PIECE_BYTES);
+}
+
+export function lanesFor(...counts: number[]): Lanes {
+  return counts.every((count) => count % 4 === 0) ? 4 : 1;
+}
+
+export function bulk(piece: Piece | undefined): Binding | undefined {
+  return piece && { piece, bulk: true };
+}
+
+/** Turns a graph into a list of instructions over pieces of memory. It needs no device and allocates nothing. */
+export class Lowering {
+  readonly instructions: Instruction[] = [];
+  readonly profile: KernelProfile;
+  readonly limitBytes: number;
+  /** All batched tensors are cut at the same samples, so piece i of an input makes piece i of the output. */
+  private readonly samplesPerPiece: number;
+  private readonly piecesByTensor = new Map<Tensor, Piece[]>();
+
+  /** `layouts` is shared by the graphs that share arenas. */
+  constructor(
+    readonly graph: Graph,
+    private readonly target: Target,
+    private readonly layouts: Map<Arena, ArenaLayout>,
+  ) {
+    this.profile = target.profile;
+    this.limitBytes = bindingLimit(target.limits);
+    const batched = graph.nodes.flatMap((node) => [...node.inputs, ...node.outputs]).filter((tensor) => tensor.batched);
+    const bounds = [
+      graph.batchCapacity,
+      ...batched.map((tensor) => rowsThatFit(tensor.shape, this.limitBytes)),
+      ...graph.nodes.map((node) => Math.max(1, Math.floor(target.dispatchWork / (node.flopsPerSample ?? 1)))),
+    ];
+    const pieces = divideUp(graph.batchCapacity, minBy(bounds, Number));
+    this.samplesPerPiece = divideUp(graph.batchCapacity, pieces);
+    for (const node of graph.nodes) node.lower(this);
+  }
+
+  pieces(tensor: Tensor): Piece[] {
+    const home = this.graph.homes.get(tensor);
+    const known = home ? this.layoutOf(home.arena).pieces.get(home.slice) : this.piecesByTensor.get(tensor);
+    if (known) return known;
+    const rows = tensor.batched ? this.samplesPerPiece : rowsPerFixedPiece(tensor.shape, this.limitBytes);
+    const pieces = cut(tensor, rows, (bytes) => ({ allocation: { bytes }, offset: 0 }));
+    this.piecesByTensor.set(tensor, pieces);
+    return pieces;
+  }
+
+  /** A tensor that a kernel needs in one binding, such as a bias. */
+  whole(tensor: Tensor): Piece {
+    rowsThatFit([1, ...tensor.shape], this.limitBytes);
+    return this.pieces(tensor)[0];
+  }
+
+  /** Memory for values that pass between the kernels of one node. */
+  scratch(length: number): Piece {
+    return this.whole(this.graph.tensor([length]));
+  }
+
+  /** A whole arena, padding included, as one piece for each of its buffers. */
+  arenaPieces(arena: Arena): Piece[] {
+    return this.layoutOf(arena).allocations.map((allocation: Allocation) => {
+      return {
+        allocation,
+        offset: 0,
+        dtype: "f32",
+        batched: false,
+        firstRow: 0,
+        rows: allocation.bytes / 4,
+        rowLength: 1,
+      };
+    });
+  }
+
+  launch(request: LaunchRequest): void {
+    const { lanes = 1, workgroupSize = this.profile.workgroupSize, size, commits } = request;
+    const pieces: Record<string, Piece> = {};
+    const accesses: Record<string, Access> = {};
+    for (const [name, given] of Object.entries(request.bindings)) {
+      if (!given) continue;
+      const binding = "piece" in given ? given : { piece: given };
+      const access = { dtype: binding.piece.dtype, lanes: binding.lanes ?? lanes };
+      pieces[name] = binding.piece;
+      accesses[name] = { ...access, textured: Boolean(binding.bulk) && this.fitsTexture(binding.piece, access.lanes) };
+    }
+    const shader = specialise({
+      path: request.shader,
+      defines: { ...request.defines, lanes, workgroupSize },
+      accesses,
+    });
+    this.instructions.push({
+      kind: "launch",
+      name: [request.shader.replace(".wgsl", ""), request.detail].filter(Boolean).join(" "),
+      shader,
+      workgroupSize,
+      bindings: shader.tensors.map(({ name }) => ({ piece: pieces[name], access: accesses[name] })),
+      size,
+      commits,
+    });
+  }
+
+  /** Sizes a kernel whose threads each take every `stride`th of `length` elements, and keep to one channel. */
+  strided(length: number, lanes: Lanes, channels: number = lanes): { threads: number; length: number; stride: number } {
+    const stride = divideUp(length / channels, this.profile.valuesPerThread) * channels;
+    return { threads: stride / lanes, length, stride };
+  }
+
+  private fitsTexture({ rows, rowLength, dtype }: Piece, lanes: Lanes): boolean {
+    const texels = (rows * rowLength) / lanes;
+    return (
+      this.profile.textured && dtype !== "u32" && texels <= TEXTURE_WIDTH * this.target.limits.maxTextureDimension2D
+    );
+  }
+
+  private layoutOf(arena: Arena): ArenaLayout {
+    const layout = this.layouts.get(arena) ?? new ArenaLayout(arena, this.limitBytes);
+    this.layouts.set(arena, layout);
+    return layout;
+  }
+}

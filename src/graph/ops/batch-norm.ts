@@ -1,0 +1,198 @@
+import { clamp, divideUp, product } from "../../core/math.ts";
+import { channelsOf, type Epilogue, like, type Node, type Tensor } from "../graph.ts";
+import { bulk, type LaunchRequest, type Lowering, lanesFor } from "../lowering.ts";
+import { liveLength, liveRows, type Piece } from "../storage.ts";
+import { chain, epilogueInputs, lowerEpilogue } from "./epilogue.ts";
+import { map } from "./map.ts";
+import { scaleAndShift } from "./pointwise.ts";
+
+/** All [channels]. */
+export interface BatchNormState {
+  gamma: Tensor;
+  beta: Tensor;
+  runningMean: Tensor;
+  runningVariance: Tensor;
+}
+
+/** PyTorch's defaults. */
+const MOMENTUM = 0.1;
+const EPSILON = 1e-5;
+
+const MIN_ROWS_PER_CHUNK = 8;
+const MAX_ROWS_PER_CHUNK = 2048;
+
+type Bindings = LaunchRequest["bindings"];
+type Pass = Pick<LaunchRequest, "shader" | "defines"> & { bindings(pieceIndex: number): Bindings };
+
+function valuesPerChannel(x: Tensor, batch: number): number {
+  return batch * product(x.shape.slice(1, -1));
+}
+
+/** Sums over the whole batch in two passes: `partial` leaves `terms` values for each chunk, and `merge` joins them. */
+function lowerChannelSums(lowering: Lowering, x: Tensor, terms: number, partial: Pass, merge: Pass): void {
+  const { busyThreads, teamSize } = lowering.profile;
+  const channels = channelsOf(x);
+  const lanes = lanesFor(channels);
+  const pieces = lowering.pieces(x);
+  const rows = valuesPerChannel(x, pieces[0].rows);
+  const wanted = clamp(
+    divideUp(busyThreads, channels / lanes),
+    divideUp(rows, MAX_ROWS_PER_CHUNK),
+    divideUp(rows, MIN_ROWS_PER_CHUNK),
+  );
+  const chunks = clamp(wanted, 1, Math.floor(lowering.limitBytes / (4 * terms * channels * pieces.length)));
+  const partials = lowering.scratch(pieces.length * chunks * terms * channels);
+  const stride = chunks * channels;
+
+  pieces.forEach((piece, index) => {
+    lowering.launch({
+      ...partial,
+      lanes,
+      bindings: { ...partial.bindings(index), x: bulk(piece), partials },
+      size(batch) {
+        const length = liveLength(piece, batch);
+        return {
+          threads: length > 0 ? stride / lanes : 0,
+          params: { length, channels, stride, firstChunk: index * chunks },
+        };
+      },
+    });
+  });
+  lowering.launch({
+    shader: merge.shader,
+    lanes,
+    workgroupSize: teamSize > 1 ? teamSize : undefined,
+    defines: { teamSize },
+    bindings: { ...merge.bindings(0), partials },
+    size(batch) {
+      const liveChunks = chunks * pieces.filter((piece) => liveRows(piece, batch) > 0).length;
+      const count = valuesPerChannel(x, batch);
+      return {
+        threads: (channels / lanes) * teamSize,
+        params: { channels, chunks: liveChunks, count, momentum: MOMENTUM, epsilon: EPSILON },
+      };
+    },
+  });
+}
+
+function lowerChannelwise(
+  lowering: Lowering,
+  x: Tensor,
+  passFor: (pieceIndex: number) => Omit<LaunchRequest, "size">,
+): void {
+  const channels = channelsOf(x);
+  const lanes = lanesFor(channels);
+  lowering.pieces(x).forEach((piece: Piece, index) => {
+    const pass = passFor(index);
+    lowering.launch({
+      ...pass,
+      lanes,
+      bindings: { ...pass.bindings, x: bulk(piece) },
+      size(batch) {
+        const { threads, length, stride } = lowering.strided(liveLength(piece, batch), lanes, channels);
+        return { threads, params: { length, stride, channels, count: valuesPerChannel(x, batch) } };
+      },
+    });
+  });
+}
+
+/** [2, channels]: the batch's mean and inverse deviation. Their gradient is part of `normaliseNode`'s. */
+function momentsOf(x: Tensor, { runningMean, runningVariance }: BatchNormState): Tensor {
+  const moments = x.graph.tensor([2, channelsOf(x)]);
+  return x.graph.record({
+    inputs: [x, runningMean, runningVariance],
+    outputs: [moments],
+    effect: true,
+    lower(lowering) {
+      const bindings = wholes(lowering, { moments, runningMean, runningVariance });
+      const partial = { shader: "batch-norm/partial-moments.wgsl", bindings: () => ({}) };
+      lowerChannelSums(lowering, x, 3, partial, { shader: "batch-norm/moments.wgsl", bindings: () => bindings });
+    },
+  });
+}
+
+function wholes(lowering: Lowering, tensors: Record<string, Tensor>): Bindings {
+  return Object.fromEntries(Object.entries(tensors).map(([name, tensor]) => [name, lowering.whole(tensor)]));
+}
+
+type Channel = { moments: Tensor; gamma: Tensor; beta: Tensor };
+
+function normaliseNode(x: Tensor, channel: Channel, epilogue: Epilogue, y: Tensor): Node {
+  return {
+    inputs: [x, channel.gamma, channel.beta, ...epilogueInputs(epilogue), channel.moments],
+    outputs: [y],
+    absorb(next, output) {
+      const both = next.scale || next.bias ? undefined : chain(epilogue, next);
+      return both && normaliseNode(x, channel, both, output);
+    },
+    backward: (dy) => normaliseBackward(x, channel, epilogue, y, dy),
+    lower(lowering) {
+      lowerChannelwise(lowering, x, (index) => {
+        const { defines, bindings } = lowerEpilogue(lowering, epilogue, index);
+        return {
+          shader: "batch-norm/normalise.wgsl",
+          defines,
+          bindings: { ...bindings, ...wholes(lowering, channel), y: lowering.pieces(y)[index] },
+        };
+      });
+    },
+  };
+}
+
+function normaliseBackward(x: Tensor, channel: Channel, epilogue: Epilogue, y: Tensor, dy: Tensor): Tensor[] {
+  const { graph } = x;
+  // Without a residual, x alone tells where the ReLU was open, which is cheaper than reading y.
+  const mask = epilogue.relu ? (epilogue.residual ? "output" : "recomputed") : "none";
+  const masked = mask === "output";
+  const dz = masked ? like(dy) : dy;
+  const sums = { dGamma: like(channel.gamma), dBeta: like(channel.beta) };
+  graph.record({
+    inputs: [x, dy, ...Object.values(channel), ...(masked ? [y] : [])],
+    outputs: [...Object.values(sums), ...(masked ? [dz] : [])],
+    lower(lowering) {
+      const partial: Pass = {
+        shader: "batch-norm/partial-gradients.wgsl",
+        defines: { mask },
+        bindings: (index) => ({
+          ...wholes(lowering, channel),
+          dy: bulk(lowering.pieces(dy)[index]),
+          ...(masked && { y: bulk(lowering.pieces(y)[index]), dz: lowering.pieces(dz)[index] }),
+        }),
+      };
+      const merge = { shader: "batch-norm/parameter-gradients.wgsl", bindings: () => wholes(lowering, sums) };
+      lowerChannelSums(lowering, x, 2, partial, merge);
+    },
+  });
+  const dx = like(x);
+  graph.record({
+    inputs: [x, dz, ...Object.values(channel), ...Object.values(sums)],
+    outputs: [dx],
+    lower(lowering) {
+      lowerChannelwise(lowering, x, (index) => ({
+        shader: "batch-norm/input-gradient.wgsl",
+        defines: { mask: masked ? "none" : mask },
+        bindings: {
+          ...wholes(lowering, { ...channel, ...sums }),
+          dy: bulk(lowering.pieces(dz)[index]),
+          dx: lowering.pieces(dx)[index],
+        },
+      }));
+    },
+  });
+  return [dx, sums.dGamma, sums.dBeta, ...(epilogue.residual ? [dz] : [])];
+}
+
+/** Normalises x: [batch, ..., channels] by the live batch's statistics, and updates the running ones. */
+export function batchNormTraining(x: Tensor, state: BatchNormState): Tensor {
+  const channel = { moments: momentsOf(x, state), gamma: state.gamma, beta: state.beta };
+  return x.graph.record(normaliseNode(x, channel, {}, like(x)));
+}
+
+/** Normalises by the running statistics. That is a scale and a shift, which fusion folds into the layer before. */
+export function batchNormEvaluation(x: Tensor, { gamma, beta, runningMean, runningVariance }: BatchNormState): Tensor {
+  const overDeviation = (value: Tensor): Tensor =>
+    map(`a / sqrt(b + ${EPSILON})`, [value, runningVariance], (dy) => [overDeviation(dy)]);
+  const scale = overDeviation(gamma);
+  const shift = map("a - b * c", [beta, scale, runningMean], (dy) => [dy, map("-a * b", [dy, runningMean])]);
+  return scaleAndShift(x, scale, shift);
+}

@@ -1,0 +1,118 @@
+import { divideUp, range, sum } from "../core/math.ts";
+import type { Transfer } from "../gpu/commands.ts";
+import type { Gpu } from "../gpu/gpu.ts";
+import { type DeviceMemory, lookUp } from "./device-memory.ts";
+import { Dispatch } from "./dispatch.ts";
+import type { ExchangePoint, Lowering } from "./lowering.ts";
+import { BINDING_ALIGNMENT, liveLength, type Piece } from "./storage.ts";
+
+export interface Step {
+  /** Live rows, from 1 to the graph's capacity. */
+  batch: number;
+  /** Live rows of each of the graph's inputs. */
+  inputs: Record<string, ArrayBufferView>;
+  /** Called at each exchange point. It may change the values in place. */
+  exchange?(name: string, values: Float32Array): Promise<void>;
+  /** Called between submissions. It may throw to abandon the step, which leaves the weights as they were. */
+  interrupt?(): void;
+}
+
+const PARAMS_PER_BUFFER = 256;
+
+/** A compiled step: dispatches whose pipelines and bind groups exist already, in segments between exchange points. */
+export class Program {
+  private batch = 0;
+  private readonly exchanged = new Map<ExchangePoint, Float32Array>();
+
+  static async compile(gpu: Gpu, memory: DeviceMemory, name: string): Promise<Program> {
+    const lowering = lookUp(memory.plan.steps, name);
+    const count = lowering.instructions.length;
+    const params = range(divideUp(count, PARAMS_PER_BUFFER)).map((index) => {
+      const size = Math.min(PARAMS_PER_BUFFER, count - index * PARAMS_PER_BUFFER) * BINDING_ALIGNMENT;
+      const buffer = gpu.device.createBuffer({ size, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
+      return { buffer, offset: 0, bytes: new Uint8Array(size) };
+    });
+    const instructions = lowering.instructions.map((instruction, index) => {
+      if (instruction.kind === "exchange") return instruction;
+      const { buffer, offset } = paramsAt(params, index);
+      return Dispatch.create(gpu, memory, instruction, { buffer, offset, size: BINDING_ALIGNMENT });
+    });
+    return new Program(gpu, memory, lowering, params, await Promise.all(instructions));
+  }
+
+  private constructor(
+    private readonly gpu: Gpu,
+    private readonly memory: DeviceMemory,
+    private readonly lowering: Lowering,
+    private readonly params: Transfer[],
+    readonly instructions: readonly (Dispatch | ExchangePoint)[],
+  ) {}
+
+  /** Resolves once the step is recorded, which may be well before it has run. */
+  async run(step: Step): Promise<void> {
+    const { commands } = this.gpu;
+    await this.prepare(step);
+    let committed = false;
+    for (const instruction of this.instructions) {
+      if (instruction.kind === "exchange") {
+        await this.exchange(instruction, step);
+        continue;
+      }
+      const submitted = instruction.active && (await commands.reserve(instruction.work));
+      if (submitted && !committed) step.interrupt?.();
+      committed ||= instruction.launch.commits === true;
+      instruction.encode();
+    }
+  }
+
+  /** Sizes the dispatches for the step's batch and uploads its inputs. */
+  async prepare({ batch, inputs }: Step): Promise<void> {
+    const { graph } = this.lowering;
+    if (!Number.isInteger(batch) || batch < 1 || batch > graph.batchCapacity) {
+      throw new RangeError(`This step takes batches of 1 to ${graph.batchCapacity}, not ${batch}.`);
+    }
+    if (batch !== this.batch) {
+      this.batch = batch;
+      this.instructions.forEach((instruction, index) => {
+        const { bytes, offset } = paramsAt(this.params, index);
+        if (instruction.kind === "dispatch") instruction.resize(batch, new DataView(bytes.buffer, offset));
+      });
+      await this.upload(this.params);
+    }
+    for (const [name, tensor] of graph.inputs) {
+      if (!inputs[name]) throw new Error(`The step needs the input "${name}".`);
+      await this.upload(this.memory.transfers(this.lowering.pieces(tensor), batch, inputs[name]));
+    }
+  }
+
+  /** The live rows of an output. It is valid until the next step of any program of the same plan. */
+  async read(name: string): Promise<Float32Array> {
+    const pieces = this.lowering.pieces(lookUp(this.lowering.graph.outputs, name));
+    const values = new Float32Array(this.liveLength(pieces));
+    await this.gpu.commands.read(this.memory.transfers(pieces, this.batch, values));
+    return values;
+  }
+
+  private async exchange(point: ExchangePoint, step: Step): Promise<void> {
+    if (!step.exchange) throw new Error(`The step has an exchange point, "${point.name}", and no handler for it.`);
+    const length = this.liveLength(point.from);
+    const kept = this.exchanged.get(point);
+    const values = kept?.length === length ? kept : new Float32Array(length);
+    this.exchanged.set(point, values);
+    await this.gpu.commands.read(this.memory.transfers(point.from, this.batch, values));
+    await step.exchange(point.name, values);
+    await this.upload(this.memory.transfers(point.to, this.batch, values));
+  }
+
+  private liveLength(pieces: readonly Piece[]): number {
+    return sum(pieces.map((piece) => liveLength(piece, this.batch)));
+  }
+
+  private async upload(transfers: readonly Transfer[]): Promise<void> {
+    for (const transfer of transfers) await this.gpu.commands.write(transfer);
+  }
+}
+
+function paramsAt(params: readonly Transfer[], index: number): Transfer {
+  return { ...params[Math.floor(index / PARAMS_PER_BUFFER)], offset: (index % PARAMS_PER_BUFFER) * BINDING_ALIGNMENT };
+}

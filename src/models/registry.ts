@@ -1,0 +1,52 @@
+import { InputError } from "../core/errors.ts";
+import type { Architecture, ImageShape } from "../nn/model.ts";
+import { basicBlock, bottleneckBlock } from "./blocks.ts";
+import { lenet } from "./lenet.ts";
+import { cifarResNet, imageNetResNet } from "./resnet.ts";
+import { wideResNet } from "./wide-resnet.ts";
+
+export interface ModelEntry {
+  architecture: Architecture;
+  /** The data that it was designed for, which a benchmark imitates. Any other size works too. */
+  imageShape: ImageShape;
+  classes: number;
+}
+
+type Task = Omit<ModelEntry, "architecture">;
+const MNIST: Task = { imageShape: [28, 28, 1], classes: 10 };
+const CIFAR: Task = { imageShape: [32, 32, 3], classes: 10 };
+const IMAGENET: Task = { imageShape: [224, 224, 3], classes: 1000 };
+
+const MODELS = new Map<string, ModelEntry>([
+  ["resnet8_tiny", { ...MNIST, architecture: cifarResNet(basicBlock, 1, { width: 8, stemStride: 2 }) }],
+  ["resnet8", { ...CIFAR, architecture: cifarResNet(basicBlock, 1) }],
+  ["resnet20", { ...CIFAR, architecture: cifarResNet(basicBlock, 3) }],
+  ["resnet56", { ...CIFAR, architecture: cifarResNet(bottleneckBlock, 6) }],
+  ["resnet18", { ...IMAGENET, architecture: imageNetResNet(basicBlock, [2, 2, 2, 2]) }],
+  ["resnet50", { ...IMAGENET, architecture: imageNetResNet(bottleneckBlock, [3, 4, 6, 3]) }],
+  ["lenet", { ...MNIST, architecture: lenet }],
+]);
+
+export const MODEL_NAMES = [...MODELS.keys(), "wide_resnet16_8"];
+
+const MAX_WIDE_DEPTH = 100;
+const MAX_WIDEN_FACTOR = 32;
+
+export function findModel(name: string): ModelEntry {
+  const known = MODELS.get(name.toLowerCase());
+  if (known) return known;
+  const wide = /^wide_resnet(\d+)_(\d+)$/i.exec(name);
+  if (!wide) {
+    throw new InputError(
+      `There is no model "${name}". Choose ${[...MODELS.keys()].join(", ")} or wide_resnetD_K, such as wide_resnet16_8.`,
+    );
+  }
+  const [depth, widenFactor] = [Number(wide[1]), Number(wide[2])];
+  if (depth < 10 || depth > MAX_WIDE_DEPTH || depth % 6 !== 4 || widenFactor < 1 || widenFactor > MAX_WIDEN_FACTOR) {
+    throw new InputError(
+      `There is no model "${name}". In wide_resnetD_K the depth D is 10, 16, 22 and so on to ${MAX_WIDE_DEPTH}, ` +
+        `and the widen factor K is 1 to ${MAX_WIDEN_FACTOR}.`,
+    );
+  }
+  return { ...CIFAR, architecture: wideResNet(depth, widenFactor) };
+}

@@ -1,0 +1,97 @@
+import { product } from "../core/math.ts";
+import type { Random } from "../core/random.ts";
+import type { Arena, Slice } from "../graph/arena.ts";
+import { channelsOf, type Graph, type Tensor } from "../graph/graph.ts";
+import { batchNormEvaluation, batchNormTraining } from "../graph/ops/batch-norm.ts";
+import { type ConvolutionOptions, conv2d, linear } from "../graph/ops/convolution.ts";
+import { addBias } from "../graph/ops/pointwise.ts";
+
+export type Initialiser = (random: Random) => number;
+
+export interface Variable {
+  arena: "parameters" | "statistics";
+  initialiser: Initialiser;
+  /** PyTorch's shape for the same values, which it keeps channels first. */
+  torchShape: readonly number[];
+}
+
+interface Owner {
+  parameters: Arena;
+  statistics: Arena;
+  variables: Map<Slice, Variable>;
+}
+
+export function constant(value: number): Initialiser {
+  return () => value;
+}
+
+export function normal(deviation: number): Initialiser {
+  return (random) => random.normal() * deviation;
+}
+
+/** PyTorch's default for convolutions and linear layers. */
+function uniformByFanIn(fanIn: number): Initialiser {
+  return (random) => (2 * random.uniform() - 1) / Math.sqrt(fanIn);
+}
+
+export interface ConvOptions extends ConvolutionOptions {
+  filters: number;
+  size: number;
+  bias?: boolean;
+  initialiser?: Initialiser;
+}
+
+/** The layers that have variables. Each takes its name in PyTorch's state_dict. */
+export class Layers {
+  constructor(
+    private readonly owner: Owner,
+    private readonly graph: Graph,
+    private readonly mode: "training" | "evaluation",
+  ) {}
+
+  conv(name: string, x: Tensor, { filters, size, bias = false, initialiser, ...geometry }: ConvOptions): Tensor {
+    const channels = channelsOf(x);
+    const standard = uniformByFanIn(size * size * channels);
+    const weight = this.variable(`${name}.weight`, [filters, size, size, channels], initialiser ?? standard, {
+      torchShape: [filters, channels, size, size],
+    });
+    const y = conv2d(x, weight, geometry);
+    return bias ? addBias(y, this.variable(`${name}.bias`, [filters], standard)) : y;
+  }
+
+  /** Flattens all of x but the batch. */
+  linear(
+    name: string,
+    x: Tensor,
+    outputs: number,
+    initialisers: { weight?: Initialiser; bias?: Initialiser } = {},
+  ): Tensor {
+    const features = x.shape.slice(1);
+    const standard = uniformByFanIn(product(features));
+    const weight = this.variable(`${name}.weight`, [outputs, ...features], initialisers.weight ?? standard, {
+      torchShape: [outputs, product(features)],
+    });
+    return addBias(linear(x, weight), this.variable(`${name}.bias`, [outputs], initialisers.bias ?? standard));
+  }
+
+  batchNorm(name: string, x: Tensor, { initialScale = 1 } = {}): Tensor {
+    const shape = [channelsOf(x)];
+    const state = {
+      gamma: this.variable(`${name}.weight`, shape, constant(initialScale)),
+      beta: this.variable(`${name}.bias`, shape, constant(0)),
+      runningMean: this.variable(`${name}.running_mean`, shape, constant(0), { arena: "statistics" }),
+      runningVariance: this.variable(`${name}.running_var`, shape, constant(1), { arena: "statistics" }),
+    };
+    return this.mode === "training" ? batchNormTraining(x, state) : batchNormEvaluation(x, state);
+  }
+
+  private variable(
+    name: string,
+    shape: readonly number[],
+    initialiser: Initialiser,
+    { arena = "parameters", torchShape = shape }: Partial<Variable> = {},
+  ): Tensor {
+    this.owner.variables.set(this.owner[arena].slice(name, shape), { arena, initialiser, torchShape });
+    return this.graph.variable(this.owner[arena], name, shape);
+  }
+}

@@ -1,0 +1,56 @@
+import { sharedArray } from "../core/math.ts";
+import { Random } from "../core/random.ts";
+import { Arena, type Slice } from "../graph/arena.ts";
+import { Graph, type Tensor } from "../graph/graph.ts";
+import { Layers, type Variable } from "./layers.ts";
+
+/** Maps images, [batch, height, width, channels], to logits, [batch, classes]. */
+export type Architecture = (layers: Layers, images: Tensor, classes: number) => Tensor;
+
+export type ImageShape = [height: number, width: number, channels: number];
+
+/** A model's values on the host. */
+export interface Weights {
+  parameters: Float32Array;
+  /** Batch norm's running means and variances. */
+  statistics: Float32Array;
+  /** Training batches seen, which PyTorch stores beside each batch norm. */
+  batchesTracked: number;
+}
+
+export const WEIGHT_ARENAS = ["parameters", "statistics"] as const;
+
+/** An architecture at one input size and class count, with the table of its variables. It holds no values. */
+export class Model {
+  readonly parameters = new Arena("parameters");
+  readonly statistics = new Arena("statistics");
+  readonly variables = new Map<Slice, Variable>();
+
+  constructor(
+    private readonly architecture: Architecture,
+    readonly imageShape: ImageShape,
+    readonly classes: number,
+  ) {
+    // Layers declare their variables as they are traced.
+    this.forward(new Graph(1).batchTensor(imageShape), "evaluation");
+  }
+
+  forward(images: Tensor, mode: "training" | "evaluation"): Tensor {
+    return this.architecture(new Layers(this, images.graph, mode), images, this.classes);
+  }
+
+  /** Zeros, in memory that every worker can see. */
+  emptyWeights(): Weights {
+    const shared = (arena: Arena): Float32Array => sharedArray(Float32Array, arena.length);
+    return { parameters: shared(this.parameters), statistics: shared(this.statistics), batchesTracked: 0 };
+  }
+
+  initialWeights(seed: number): Weights {
+    const weights = this.emptyWeights();
+    for (const [{ name, offset, length }, { arena, initialiser }] of this.variables) {
+      const random = new Random(seed, "initialise", name);
+      for (let i = 0; i < length; i++) weights[arena][offset + i] = initialiser(random);
+    }
+    return weights;
+  }
+}

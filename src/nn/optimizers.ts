@@ -1,0 +1,73 @@
+import type { Defines } from "../gpu/template.ts";
+import type { Arena } from "../graph/arena.ts";
+import type { Graph } from "../graph/graph.ts";
+import { bulk } from "../graph/lowering.ts";
+
+export const OPTIMIZERS = ["sgd", "adam", "adamw"] as const;
+
+export interface OptimizerOptions {
+  optimizer: (typeof OPTIMIZERS)[number];
+  momentum: number;
+  nesterov: boolean;
+  weightDecay: number;
+}
+
+/** PyTorch's defaults. */
+const ADAM = { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 };
+
+interface Rule {
+  shader: string;
+  defines: Defines;
+  params: Record<string, number>;
+  /** The names of the state that it keeps for each weight. */
+  state: string[];
+}
+
+function ruleFor({ optimizer, momentum, nesterov, weightDecay }: OptimizerOptions): Rule {
+  if (optimizer === "sgd") {
+    const defines = { momentum: momentum > 0, nesterov };
+    return { shader: "sgd.wgsl", defines, params: { momentum, weightDecay }, state: momentum > 0 ? ["velocity"] : [] };
+  }
+  return {
+    shader: "adam.wgsl",
+    defines: { decoupled: optimizer === "adamw" },
+    params: { meanRate: 1 - ADAM.beta1, squareRate: 1 - ADAM.beta2, epsilon: ADAM.epsilon, weightDecay },
+    state: ["mean", "meanSquare"],
+  };
+}
+
+/** Ends a step with an update of every parameter, one dispatch for each buffer. Returns the optimizer's state. */
+export function recordUpdate(graph: Graph, options: OptimizerOptions, parameters: Arena, gradients: Arena): Arena[] {
+  const { shader, defines, params, state: names } = ruleFor(options);
+  const state = names.map((name) => parameters.like(name));
+  const rates = graph.input("rates", graph.tensor([4]));
+  graph.record({
+    inputs: [rates],
+    outputs: [],
+    effect: true,
+    lower(lowering) {
+      lowering.arenaPieces(parameters).forEach((weights, index) => {
+        const { threads, length, stride } = lowering.strided(weights.rows, 4);
+        lowering.launch({
+          shader,
+          lanes: 4,
+          defines,
+          commits: true,
+          bindings: {
+            ...Object.fromEntries(state.map((arena) => [arena.name, lowering.arenaPieces(arena)[index]])),
+            rates: lowering.whole(rates),
+            gradients: bulk(lowering.arenaPieces(gradients)[index]),
+            weights,
+          },
+          size: () => ({ threads, params: { ...params, length, stride } }),
+        });
+      });
+    },
+  });
+  return state;
+}
+
+/** The input "rates" for an update. `step` counts from 1 since the optimizer's state was cleared. */
+export function updateRates(learningRate: number, step: number): Float32Array {
+  return Float32Array.of(learningRate, 1 - ADAM.beta1 ** step, 1 - ADAM.beta2 ** step, 0);
+}
