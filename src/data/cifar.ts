@@ -1,0 +1,52 @@
+// CIFAR-10's binary form: each record is a label byte, then a red, a green and a blue plane of 32×32 bytes.
+
+import { InputError } from "../core/errors.ts";
+import { formatCount } from "../core/format.ts";
+import { sum } from "../core/math.ts";
+import type { SourceFile } from "../core/platform.ts";
+import { baseName, damaged } from "./archives.ts";
+import { makeDataset, type RawSplit } from "./dataset.ts";
+import { type DatasetFormat, filesNamed, requireFile } from "./format.ts";
+import { CIFAR10_CLASSES } from "./known.ts";
+import { transposeEach } from "./layout.ts";
+
+const PLANE_BYTES = 32 * 32;
+const IMAGE_BYTES = 3 * PLANE_BYTES;
+const RECORD_BYTES = 1 + IMAGE_BYTES;
+
+async function readBatches(files: SourceFile[]): Promise<RawSplit> {
+  const batches = await Promise.all(files.map((file) => file.read()));
+  batches.forEach(({ length }, index) => {
+    if (length === 0 || length % RECORD_BYTES !== 0) {
+      throw damaged(files[index].path, `${formatCount(length)} bytes do not make whole records of ${RECORD_BYTES}`);
+    }
+  });
+  const labels = new Uint8Array(sum(batches.map(({ length }) => length)) / RECORD_BYTES);
+  const images = new Uint8Array(labels.length * IMAGE_BYTES);
+  let sample = 0;
+  for (const batch of batches) {
+    for (let at = 0; at < batch.length; at += RECORD_BYTES, sample++) {
+      labels[sample] = batch[at];
+      transposeEach(batch.subarray(at + 1, at + RECORD_BYTES), 3, PLANE_BYTES, images.subarray(sample * IMAGE_BYTES));
+    }
+  }
+  return { origin: files[0].path, shape: [32, 32, 3], images, labels };
+}
+
+async function readClasses(files: SourceFile[]): Promise<string[]> {
+  const [meta] = filesNamed(files, /^batches\.meta\.txt$/i);
+  const lines = meta ? new TextDecoder().decode(await meta.read()).split(/[\r\n]+/) : [];
+  const names = lines.map((line) => line.trim()).filter(Boolean);
+  return names.length > 0 ? names : CIFAR10_CLASSES;
+}
+
+export const cifar: DatasetFormat = {
+  marker: /^(data_batch_\d+|test_batch)\.bin$/i,
+  async read(name, files) {
+    const batches = filesNamed(files, /^data_batch_\d+\.bin$/i);
+    const gap = batches.findIndex(({ path }, index) => baseName(path).toLowerCase() !== `data_batch_${index + 1}.bin`);
+    if (batches.length === 0 || gap >= 0) throw new InputError(`${name} lacks data_batch_${Math.max(0, gap) + 1}.bin.`);
+    const test = requireFile(name, files, /^test_batch\.bin$/i, "test_batch.bin");
+    return makeDataset(name, await readBatches(batches), await readBatches([test]), await readClasses(files));
+  },
+};

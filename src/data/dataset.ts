@@ -1,0 +1,109 @@
+import { InputError } from "../core/errors.ts";
+import type { DatasetEvent } from "../core/events.ts";
+import { formatCount, formatShape } from "../core/format.ts";
+import { product, range, sharedArray } from "../core/math.ts";
+import type { ImageShape } from "../nn/model.ts";
+
+export interface Split {
+  /** [count, height, width, channels]. */
+  images: Uint8Array;
+  labels: Uint32Array;
+}
+
+/** Its arrays are shared memory, so all the workers of a run read one copy. */
+export interface Dataset {
+  name: string;
+  shape: ImageShape;
+  classes: string[];
+  train: Split;
+  test: Split;
+}
+
+/** A split as a reader found it. `origin` names the file, for messages. */
+export interface RawSplit {
+  origin: string;
+  shape: ImageShape;
+  images: Uint8Array;
+  labels: ArrayLike<number>;
+}
+
+export const MAX_CLASSES = 32768;
+
+function checkedSplit({ origin, shape, images, labels }: RawSplit): Split {
+  if (images.length === 0) throw new InputError(`${origin} holds no images.`);
+  const count = images.length / product(shape);
+  if (count !== labels.length) {
+    throw new InputError(`${origin} has ${formatCount(count)} images but ${formatCount(labels.length)} labels.`);
+  }
+  const split = { images: sharedArray(Uint8Array, images.length), labels: sharedArray(Uint32Array, count) };
+  split.images.set(images);
+  for (let i = 0; i < count; i++) {
+    if (!Number.isInteger(labels[i]) || labels[i] < 0 || labels[i] >= MAX_CLASSES) {
+      throw new InputError(
+        `${origin} has the label ${labels[i]}. Labels are whole numbers from 0 to ${MAX_CLASSES - 1}.`,
+      );
+    }
+    split.labels[i] = labels[i];
+  }
+  return split;
+}
+
+/** Without `classes`, there is one for each number up to the largest label. */
+export function makeDataset(name: string, rawTrain: RawSplit, rawTest: RawSplit, classes?: string[]): Dataset {
+  const [train, test] = [rawTrain, rawTest].map(checkedSplit);
+  if (rawTrain.shape.join() !== rawTest.shape.join()) {
+    throw new InputError(
+      `In ${name} the training images are ${formatShape(rawTrain.shape)} but the test images are ${formatShape(rawTest.shape)}.`,
+    );
+  }
+  const largest = Math.max(...[train, test].map(({ labels }) => labels.reduce((a, b) => Math.max(a, b))));
+  if (classes && largest >= classes.length) {
+    throw new InputError(
+      `${name} has the label ${largest}, but only ${classes.length} classes. The file may be damaged.`,
+    );
+  }
+  return { name, shape: rawTrain.shape, classes: classes ?? range(largest + 1).map(String), train, test };
+}
+
+/** The first samples of each split. */
+export function limitDataset(
+  dataset: Dataset,
+  { trainLimit, testLimit }: { trainLimit?: number; testLimit?: number },
+): Dataset {
+  const first = ({ images, labels }: Split, count = labels.length): Split => ({
+    images: images.subarray(0, count * product(dataset.shape)),
+    labels: labels.subarray(0, count),
+  });
+  return { ...dataset, train: first(dataset.train, trainLimit), test: first(dataset.test, testLimit) };
+}
+
+/** Each channel's mean and standard deviation, on the scale of pixels / 255. */
+export interface ChannelStatistics {
+  mean: number[];
+  deviation: number[];
+}
+
+export function channelStatistics({ shape, train: { images } }: Dataset): ChannelStatistics {
+  const channels = shape[2];
+  const count = images.length / channels;
+  const statistics: ChannelStatistics = { mean: [], deviation: [] };
+  for (let channel = 0; channel < channels; channel++) {
+    let total = 0;
+    let squares = 0;
+    for (let i = channel; i < images.length; i += channels) {
+      total += images[i];
+      squares += images[i] * images[i];
+    }
+    const mean = total / count;
+    statistics.mean.push(mean / 255);
+    // A constant channel is only centred.
+    statistics.deviation.push(Math.sqrt(Math.max(0, squares / count - mean * mean)) / 255 || 1);
+  }
+  return statistics;
+}
+
+export function describeDataset({ name, shape, classes, train, test }: Dataset): DatasetEvent {
+  let pixelSum = 0;
+  for (let i = 0; i < train.images.length; i++) pixelSum += train.images[i];
+  return { event: "dataset", name, train: train.labels.length, test: test.labels.length, classes, shape, pixelSum };
+}

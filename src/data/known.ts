@@ -1,0 +1,35 @@
+import { InputError } from "../core/errors.ts";
+import { formatShape } from "../core/format.ts";
+import { range } from "../core/math.ts";
+import type { Dataset } from "./dataset.ts";
+
+export const CIFAR10_CLASSES = "airplane,automobile,bird,cat,deer,dog,frog,horse,ship,truck".split(",");
+const FASHION_CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",");
+
+/** MNIST and Fashion-MNIST have the same file names and sizes. Their first training labels tell them apart. */
+const KNOWN = {
+  "fashion-mnist": { shape: [28, 28, 1], classes: FASHION_CLASSES, firstLabels: "9,0,0,3,0,2,7,2,5,5" },
+  mnist: { shape: [28, 28, 1], classes: range(10).map(String), firstLabels: "5,0,4,1,9,2,1,3,1,4" },
+  cifar10: { shape: [32, 32, 3], classes: CIFAR10_CLASSES, firstLabels: "6,9,9,4,1,1,2,7,8,3" },
+};
+
+export type KnownDataset = keyof typeof KNOWN;
+
+export const KNOWN_DATASETS = Object.keys(KNOWN) as KnownDataset[];
+
+/** Names the classes of a dataset that is a known one, and refuses one that is not the `expected` one. */
+export function identify(dataset: Dataset, expected?: KnownDataset): Dataset {
+  const fits = (name: KnownDataset): boolean =>
+    KNOWN[name].shape.join() === dataset.shape.join() && dataset.classes.length <= KNOWN[name].classes.length;
+  const firstLabels = dataset.train.labels.subarray(0, 10).join();
+  const found = KNOWN_DATASETS.find((name) => fits(name) && KNOWN[name].firstLabels === firstLabels);
+  if (expected && (!fits(expected) || (found && found !== expected))) {
+    const holds = found ?? `${formatShape(dataset.shape)} images in ${dataset.classes.length} classes`;
+    throw new InputError(
+      `--dataset asks for ${expected}, but ${dataset.name} holds ${holds}. Change one, or drop --dataset.`,
+    );
+  }
+  const name = found ?? expected;
+  const numbered = dataset.classes.every((label, index) => label === String(index));
+  return name && numbered ? { ...dataset, classes: KNOWN[name].classes } : dataset;
+}

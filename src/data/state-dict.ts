@@ -1,0 +1,66 @@
+// A model's weights under PyTorch's names and in its layouts. Shoal keeps filters channels last, and PyTorch first.
+
+import { InputError } from "../core/errors.ts";
+import { formatList, formatShape } from "../core/format.ts";
+import { allFinite, bytesOf } from "../core/math.ts";
+import type { Model, Weights } from "../nn/model.ts";
+import { transposeEach } from "./layout.ts";
+import { decodeSafetensors, encodeSafetensors, type StoredTensor, scalarTypeOf } from "./safetensors.ts";
+import { readFloats } from "./scalars.ts";
+
+const COUNTER = "num_batches_tracked";
+const FORMAT_VERSION = "1";
+
+/** A slice as filters of [pixels, channels]. Any other than a filter bank is one pixel, and so reads alike both ways. */
+function pixelsAndChannels(shape: readonly number[]): [number, number] {
+  return [shape.length === 4 ? shape[1] * shape[2] : 1, shape[shape.length - 1]];
+}
+
+export function saveWeights(model: Model, weights: Weights, arch: string): Uint8Array<ArrayBuffer> {
+  const tensors = new Map<string, StoredTensor>();
+  for (const [{ name, shape, offset, length }, { arena, torchShape }] of model.variables) {
+    const values = weights[arena].subarray(offset, offset + length);
+    const [pixels, channels] = pixelsAndChannels(shape);
+    const bytes = bytesOf(transposeEach(values, pixels, channels, new Float32Array(length)));
+    tensors.set(name, { dtype: "F32", shape: torchShape, bytes });
+    if (name.endsWith(".running_var")) {
+      const counter = bytesOf(BigInt64Array.of(BigInt(weights.batchesTracked)));
+      tensors.set(name.replace(/running_var$/, COUNTER), { dtype: "I64", shape: [], bytes: counter });
+    }
+  }
+  return encodeSafetensors({ tensors, metadata: { format: "pt", shoal_format: FORMAT_VERSION, arch } });
+}
+
+/** DistributedDataParallel and torch.compile put a prefix on every name. */
+function withoutWrapperPrefix(name: string): string {
+  return name.replace(/^((module|_orig_mod)\.)+/, "");
+}
+
+export function loadWeights(model: Model, path: string, file: Uint8Array): Weights {
+  const stored = [...decodeSafetensors(path, file).tensors];
+  const tensors = new Map(stored.map(([name, tensor]) => [withoutWrapperPrefix(name), tensor]));
+  const names = [...model.variables.keys()].map(({ name }) => name);
+  const mismatch = (problem: string): InputError =>
+    new InputError(`${path} does not fit the model: ${problem}. Check --arch, --num-classes and the data.`);
+  const extra = [...tensors.keys()].filter((name) => !names.includes(name) && !name.endsWith(COUNTER));
+  const missing = names.filter((name) => !tensors.has(name));
+  if (missing.length > 0) throw mismatch(`it lacks ${formatList(missing)}`);
+  if (extra.length > 0) throw mismatch(`the model has no ${formatList(extra)}`);
+
+  const weights = model.emptyWeights();
+  const variables = new Map([...model.variables].map(([slice, variable]) => [slice.name, { ...slice, ...variable }]));
+  for (const [name, { dtype, shape, bytes }] of tensors) {
+    const values = readFloats(bytes, scalarTypeOf(path, name, dtype));
+    if (!allFinite(values)) throw new InputError(`In ${path}, ${name} holds NaN or infinity.`);
+    const variable = variables.get(name);
+    if (!variable) {
+      weights.batchesTracked = Math.round(values[0] ?? 0);
+    } else if (shape.join() !== variable.torchShape.join()) {
+      throw mismatch(`its ${name} is ${formatShape(shape)}, and the model's is ${formatShape(variable.torchShape)}`);
+    } else {
+      const [pixels, channels] = pixelsAndChannels(variable.shape);
+      transposeEach(values, channels, pixels, weights[variable.arena].subarray(variable.offset));
+    }
+  }
+  return weights;
+}

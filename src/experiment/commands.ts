@@ -1,0 +1,104 @@
+// What each command does with its workers.
+
+import { proxy } from "comlink";
+import type { RunEvent } from "../core/events.ts";
+import { formatCount } from "../core/format.ts";
+import { divideUp, sum } from "../core/math.ts";
+import { labelCounts, PARTITIONS } from "../data/partition.ts";
+import { Server } from "../federated/server.ts";
+import { stepsPerEpoch } from "../train/data-parallel.ts";
+import { ProgressMeter } from "../train/progress.ts";
+import type { Command } from "./options.ts";
+import type { Session, Setting } from "./session.ts";
+
+async function federate(session: Session, setting: Setting): Promise<void> {
+  const { options, dataset, model, emit } = setting;
+  const { labels } = dataset.train;
+  const shards = PARTITIONS[options.partition](labels, options);
+  emit({ event: "partition", labelCounts: shards.map((shard) => labelCounts(shard, labels, dataset.classes.length)) });
+  const active = shards.filter(({ length }) => length > 0).length;
+  if (active < shards.length) {
+    const idle = `${formatCount(shards.length - active)} of the ${formatCount(shards.length)} clients`;
+    emit({ event: "warning", message: `${idle} got no samples, and will sit out.` });
+  }
+  setting.summary.rounds = 0;
+  const largest = shards.reduce((most, { length }) => Math.max(most, length), 0);
+  const steps = { batchSize: Math.min(options.batchSize, largest), exchangeGradients: false, evaluates: true };
+  const pool = await session.openPool(setting, Math.min(options.workers, active), steps);
+  const server = new Server({ pool, model, dataset, shards, options, emit }, setting.weights);
+  try {
+    await server.run();
+  } finally {
+    setting.weights = server.weights;
+    setting.summary.rounds = server.round;
+  }
+}
+
+async function train(session: Session, setting: Setting): Promise<void> {
+  const { options, dataset, weights, emit } = setting;
+  const { ranks, batchSize, printEvery } = options;
+  const samples = dataset.train.labels.length;
+  const perEpoch = stepsPerEpoch(samples, ranks, batchSize);
+  const steps = options.steps ?? options.epochs * perEpoch;
+  const epochs = Math.max(1, divideUp(steps, perEpoch));
+  setting.summary.steps = 0;
+  const capacity = Math.min(batchSize, divideUp(samples, ranks));
+  const pool = await session.openPool(setting, ranks, {
+    batchSize: capacity,
+    exchangeGradients: ranks > 1,
+    evaluates: true,
+  });
+
+  session.waitForWorkers = true;
+  const meter = new ProgressMeter(emit, {
+    trained: steps * batchSize * ranks,
+    evaluated: epochs * dataset.test.labels.length,
+  });
+  let epoch = 1;
+  meter.describe = () => ({ activity: `Epoch ${epoch} of ${epochs}` });
+  const report = async (event: RunEvent): Promise<void> => {
+    meter.report();
+    emit(event);
+    if (event.event === "epoch") epoch = Math.min(epochs, event.epoch + 1);
+  };
+  const job = { weights, steps, printEvery, counters: meter.counters };
+  const [result] = await pool.all((worker) => worker.trainRank(job, proxy(report))).finally(() => meter.close());
+  weights.batchesTracked = result.batchesTracked;
+  setting.summary.steps = result.steps;
+  if (result.steps < steps || session.stop.reason === "stopped") session.stop.throwIfRequested();
+}
+
+async function benchmark(session: Session, setting: Setting): Promise<void> {
+  const { options, weights, summary, emit } = setting;
+  const { ranks, batchSize, numWarmupBatches, numBatchesPerIter, numIters } = options;
+  const pool = await session.openPool(setting, ranks, { batchSize, exchangeGradients: ranks > 1, evaluates: false });
+  const trained = (numWarmupBatches + numIters * numBatchesPerIter) * batchSize * ranks;
+  const meter = new ProgressMeter(emit, { trained, evaluated: 0 });
+  const { counters } = meter;
+  try {
+    meter.describe = () => ({ activity: "Warming up" });
+    await pool.all((worker) => worker.timeSteps({ weights, steps: numWarmupBatches, counters }));
+    const rates: number[] = [];
+    meter.describe = () => ({ activity: `Iteration ${Math.min(numIters, rates.length + 1)} of ${numIters}` });
+    meter.report();
+    while (rates.length < numIters) {
+      const [seconds] = await pool.all((worker) => worker.timeSteps({ steps: numBatchesPerIter, counters }));
+      if (seconds === undefined) return session.stop.throwIfRequested();
+      const imagesPerSecondPerRank = (batchSize * numBatchesPerIter) / seconds;
+      emit({ event: "iteration", iteration: rates.length, imagesPerSecondPerRank });
+      rates.push(imagesPerSecondPerRank);
+      const mean = sum(rates) / rates.length;
+      const deviation = Math.sqrt(sum(rates.map((rate) => (rate - mean) ** 2)) / rates.length);
+      Object.assign(summary, { imagesPerSecond: mean * ranks, imagesPerSecondSpread: 1.96 * deviation * ranks });
+    }
+  } finally {
+    meter.close();
+  }
+}
+
+/** Each throws AbortedError if it is cut short. */
+export const COMMAND_RUNNERS: Record<Command, (session: Session, setting: Setting) => Promise<void>> = {
+  federate,
+  train,
+  benchmark,
+};

@@ -1,0 +1,48 @@
+import { InputError } from "../core/errors.ts";
+import type { Emit } from "../core/events.ts";
+import { formatCount } from "../core/format.ts";
+import { product } from "../core/math.ts";
+import type { Platform, Source, SourceFile } from "../core/platform.ts";
+import { type Dataset, limitDataset } from "../data/dataset.ts";
+import { loadDataset, loadSample } from "../data/load.ts";
+import { findModel } from "../models/registry.ts";
+import type { ImageShape } from "../nn/model.ts";
+import { syntheticDataset } from "../train/throughput.ts";
+import type { Options } from "./options.ts";
+
+/** The files behind the options `data` and `init`. */
+export interface Inputs {
+  data?: Source;
+  init?: SourceFile;
+}
+
+const MAX_SYNTHETIC_BYTES = 2 ** 30;
+
+export async function trainingData(options: Options, inputs: Inputs, platform: Platform, emit: Emit): Promise<Dataset> {
+  if (!inputs.data && options.dataset && options.dataset !== "fashion-mnist") {
+    throw new InputError(`Shoal does not include ${options.dataset}. Download it, and give its path with --data.`);
+  }
+  if (!inputs.data && options.dataset) {
+    emit({
+      event: "warning",
+      message: "Without --data, fashion-mnist is the embedded sample: a tenth of the dataset.",
+    });
+  }
+  const dataset = await (inputs.data ? loadDataset(inputs.data, options.dataset) : loadSample(platform));
+  const classes = dataset.classes.length;
+  if (options.numClasses !== undefined && options.numClasses < classes) {
+    throw new InputError(`--num-classes is ${options.numClasses}, but ${dataset.name} has ${classes} classes.`);
+  }
+  return limitDataset(dataset, options);
+}
+
+export function benchmarkData({ arch, imageSize, numClasses, batchSize, seed }: Options): Dataset {
+  const { imageShape, classes } = findModel(arch);
+  const shape: ImageShape = imageSize ? [imageSize, imageSize, imageShape[2]] : imageShape;
+  if (batchSize * product(shape) > MAX_SYNTHETIC_BYTES) {
+    throw new InputError(
+      `A batch of ${formatCount(batchSize)} such images is over 1 GiB. Lower --batch-size or --image-size.`,
+    );
+  }
+  return syntheticDataset(shape, numClasses ?? classes, batchSize, seed);
+}

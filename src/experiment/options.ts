@@ -1,0 +1,246 @@
+// The one table of options. The flags, --help, the page's form, stored runs and docs/options.md all come from it.
+
+import { MAX_CLASSES } from "../data/dataset.ts";
+import { KNOWN_DATASETS } from "../data/known.ts";
+import { PARTITIONS } from "../data/partition.ts";
+import { ADAPTER_CHOICES } from "../gpu/adapter.ts";
+import { SCHEDULES } from "../graph/kernel-profile.ts";
+import { MODEL_NAMES } from "../models/registry.ts";
+import { OPTIMIZERS } from "../nn/optimizers.ts";
+import { LR_SCHEDULES } from "../nn/schedules.ts";
+import { AUGMENTATIONS } from "../train/feeder.ts";
+import {
+  boolean,
+  choice,
+  integer,
+  keyOf,
+  nonNegative,
+  number,
+  type OptionType,
+  path,
+  positive,
+  text,
+} from "./option-types.ts";
+
+export const COMMANDS = ["federate", "train", "benchmark"] as const;
+
+export type Command = (typeof COMMANDS)[number];
+
+export interface Option<T = unknown> {
+  type: OptionType<NonNullable<T>>;
+  default: T;
+  label: string;
+  help: string;
+  /** Where they are fewer than its group's. */
+  commands?: readonly Command[];
+}
+
+type Details = Pick<Option, "commands">;
+
+function option<T extends {}>(
+  label: string,
+  type: OptionType<T>,
+  value: NoInfer<T>,
+  help: string,
+  details?: Details,
+): Option<T> {
+  return { label, type, default: value, help, ...details };
+}
+
+/** An option that is unset by default. */
+function optional<T extends {}>(
+  label: string,
+  type: OptionType<T>,
+  help: string,
+  details?: Details,
+): Option<T | undefined> {
+  return { label, type, default: undefined, help, ...details };
+}
+
+const BILLION = 1e9;
+const MAX_WORKERS = 32;
+const TRAINING = { commands: ["federate", "train"] } as const;
+const TRAIN = { commands: ["train"] } as const;
+
+const federation = {
+  algorithm: option("Algorithm", choice(["fedavg"]), "fedavg", "How the clients' models are combined."),
+  clients: option("Clients", integer(1, 100_000), 10, "How many clients share the training data."),
+  rounds: option("Rounds", integer(0, 1e6), 10, "How many times the clients train and the server averages."),
+  localEpochs: option(
+    "Local epochs",
+    integer(1, 10_000),
+    1,
+    "Passes that a client makes over its own data in a round.",
+  ),
+  partition: option(
+    "Partition",
+    keyOf(PARTITIONS),
+    "dirichlet",
+    "How samples are dealt: at random (iid), with skewed labels (dirichlet) or in file order (contiguous).",
+  ),
+  alpha: option(
+    "Dirichlet α",
+    number("from 0.000001 to 1,000,000", (value) => value >= 1e-6 && value <= 1e6),
+    0.5,
+    "The smaller it is, the fewer classes each client sees.",
+  ),
+  workers: option(
+    "Workers",
+    integer(1, MAX_WORKERS),
+    2,
+    "Workers that take turns to play the clients. The result does not depend on it.",
+  ),
+};
+
+const parallel = {
+  epochs: option("Epochs", integer(0, 1e6), 3, "Passes over the training data.", TRAIN),
+  steps: optional("Steps", integer(0, BILLION), "Train for this many steps, in place of a number of epochs.", TRAIN),
+  printEvery: option("Report every", integer(1, BILLION), 10, "Steps between reports of the loss.", TRAIN),
+  ranks: option(
+    "Ranks",
+    integer(1, MAX_WORKERS),
+    1,
+    "Workers that each take a batch and average their gradients. On one GPU, more are no faster.",
+  ),
+  backend: option("Backend", choice(["shm"]), "shm", "What carries the gradients between ranks: shared memory."),
+};
+
+const timing = {
+  imageSize: optional(
+    "Image size",
+    integer(1, 4096),
+    "Height and width of the random images. Unset, it is the size that the model was designed for.",
+  ),
+  numWarmupBatches: option("Warm-up batches", integer(0, 1e6), 10, "Steps before timing starts."),
+  numBatchesPerIter: option("Batches per iteration", integer(1, 1e6), 10, "Steps in each timed iteration."),
+  numIters: option("Iterations", integer(1, 1e6), 10, "Timed iterations."),
+};
+
+const model = {
+  arch: option(
+    "Model",
+    text("a model's name", MODEL_NAMES),
+    "resnet8_tiny",
+    "The network. In wide_resnetD_K, D is the depth and K the widen factor.",
+  ),
+  numClasses: optional(
+    "Classes",
+    integer(1, MAX_CLASSES),
+    "Outputs of the last layer. Unset, there is one for each class of the data.",
+  ),
+  init: optional("Initial weights", path, "A safetensors file to start from, in PyTorch's layouts.", TRAINING),
+};
+
+const data = {
+  data: optional(
+    "Data",
+    path,
+    "IDX files, CIFAR-10's binary form or a Keras .npz. Unset, it is the embedded Fashion-MNIST sample.",
+  ),
+  dataset: optional("Dataset", choice(KNOWN_DATASETS), "What the data must be. Finding something else is an error."),
+  trainLimit: optional("Training limit", integer(1, BILLION), "Use only the first training images."),
+  testLimit: optional("Test limit", integer(1, BILLION), "Use only the first test images."),
+  augment: option(
+    "Augmentation",
+    keyOf(AUGMENTATIONS),
+    "none",
+    "Flip at random, crop at random after padding by four pixels, or both.",
+  ),
+  normalize: option(
+    "Normalise",
+    boolean,
+    false,
+    "Standardise each channel by the training images. Off, the input is pixels / 255.",
+  ),
+  shuffle: option("Shuffle", boolean, true, "Visit the samples in a new order in each epoch."),
+};
+
+const optimisation = {
+  batchSize: option("Batch size", integer(1, 65_536), 32, "Samples in a step, for each client or rank."),
+  optimizer: option("Optimizer", choice(OPTIMIZERS), "sgd", "The update rule, with PyTorch's arithmetic."),
+  lr: option("Learning rate", nonNegative, 0.05, "The size of a step. With adam and adamw the default is 0.001."),
+  momentum: option(
+    "Momentum",
+    number("from 0 to below 1", (value) => value >= 0 && value < 1),
+    0.9,
+    "SGD's momentum. A client's starts from zero in each round.",
+  ),
+  nesterov: option("Nesterov", boolean, false, "Use Nesterov's form of momentum."),
+  weightDecay: option(
+    "Weight decay",
+    nonNegative,
+    0,
+    "Shrinks every parameter, biases and batch-norm scales included.",
+  ),
+  schedule: option(
+    "Schedule",
+    keyOf(LR_SCHEDULES),
+    "constant",
+    "How the learning rate falls, by round or by step. The step schedule divides by ten at a half and at three quarters.",
+    TRAINING,
+  ),
+};
+
+const run = {
+  seed: option(
+    "Seed",
+    integer(0, Number.MAX_SAFE_INTEGER),
+    0,
+    "Decides every random draw. The same options on the same adapter give the same bits.",
+  ),
+  maxTime: optional("Time limit", positive, "Seconds after which the run ends early and keeps what it has."),
+  adapter: option(
+    "Adapter",
+    text("a kind of adapter, or part of its name", ADAPTER_CHOICES),
+    "high-performance",
+    "Which WebGPU adapter to ask for.",
+  ),
+  requireGpu: option("Require a GPU", boolean, false, "Fail if the adapter is a software one."),
+  kernels: option(
+    "Kernels",
+    choice(["auto", ...SCHEDULES]),
+    "auto",
+    "Tiles in registers suit software adapters, and tiles in workgroup memory suit GPUs.",
+  ),
+  memoryBudget: option("Memory budget", positive, 4096, "The most GPU memory for each worker, in MiB."),
+  timeout: option("Timeout", positive, 1800, "Seconds that a worker waits for the others in a collective."),
+};
+
+export const OPTION_GROUPS: { title: string; commands: readonly Command[]; options: Record<string, Option> }[] = [
+  { title: "Federation", commands: ["federate"], options: federation },
+  { title: "Length and ranks", commands: ["train", "benchmark"], options: parallel },
+  { title: "Timing", commands: ["benchmark"], options: timing },
+  { title: "Model", commands: COMMANDS, options: model },
+  { title: "Data", commands: TRAINING.commands, options: data },
+  { title: "Optimisation", commands: COMMANDS, options: optimisation },
+  { title: "Run", commands: COMMANDS, options: run },
+];
+
+export const OPTIONS = { ...federation, ...parallel, ...timing, ...model, ...data, ...optimisation, ...run };
+
+export type OptionName = keyof typeof OPTIONS;
+
+export type Options = { [Name in OptionName]: (typeof OPTIONS)[Name]["default"] };
+
+/** Horovod's defaults for its benchmark. */
+export const COMMAND_DEFAULTS: Record<Command, Partial<Options>> = {
+  federate: {},
+  train: {},
+  benchmark: { arch: "resnet50", lr: 0.01, momentum: 0 },
+};
+
+export function groupsFor(command: Command): { title: string; names: OptionName[] }[] {
+  return OPTION_GROUPS.filter(({ commands }) => commands.includes(command)).map(({ title, options }) => ({
+    title,
+    names: Object.keys(options).filter((name) => options[name].commands?.includes(command) ?? true) as OptionName[],
+  }));
+}
+
+export function namesFor(command: Command): OptionName[] {
+  return groupsFor(command).flatMap(({ names }) => names);
+}
+
+/** "batchSize" is "--batch-size". */
+export function flagOf(name: string): string {
+  return `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}

@@ -1,0 +1,101 @@
+import { isError, RunError } from "../core/errors.ts";
+import type { DoneEvent, Emit, EndReason } from "../core/events.ts";
+import type { Platform } from "../core/platform.ts";
+import { VERSION } from "../core/version.ts";
+import { describeDataset } from "../data/dataset.ts";
+import { loadWeights, saveWeights } from "../data/state-dict.ts";
+import { findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
+import { COMMAND_RUNNERS } from "./commands.ts";
+import { benchmarkData, type Inputs, trainingData } from "./inputs.ts";
+import { type Experiment, ownOptions } from "./resolve.ts";
+import { Session, type Setting } from "./session.ts";
+import { buildModel } from "./worker-service.ts";
+
+export interface RunContext {
+  platform: Platform;
+  inputs: Inputs;
+  emit: Emit;
+  /** Aborting it ends the run early. The outcome then holds the work that was finished. */
+  signal: AbortSignal;
+}
+
+export interface Outcome {
+  /** The last event of the stream. The caller emits it, once it has stored what it wants to. */
+  done: DoneEvent;
+  safetensors(): Promise<Uint8Array<ArrayBuffer>>;
+}
+
+/** setTimeout fires at once for anything longer. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+async function prepare(experiment: Experiment, { platform, inputs }: RunContext, emit: Emit): Promise<Setting> {
+  const { command, options, warnings } = experiment;
+  const adapter = summarizeAdapter(await findAdapter(options.adapter));
+  emit({
+    event: "start",
+    version: VERSION,
+    command,
+    runtime: platform.runtime,
+    adapter,
+    options: ownOptions(experiment),
+  });
+  if (options.requireGpu && adapter.software) {
+    throw new RunError(
+      `--require-gpu is set, but the adapter is a software one: ${adapter.name}. Check the graphics driver.`,
+    );
+  }
+  for (const message of warnings) emit({ event: "warning", message });
+
+  emit({ event: "progress", activity: "Reading the data", fraction: 0 });
+  const dataset =
+    command === "benchmark" ? benchmarkData(options) : await trainingData(options, inputs, platform, emit);
+  if (command !== "benchmark") emit(describeDataset(dataset));
+  const model = buildModel(options, dataset);
+  const { init } = inputs;
+  const weights = init ? loadWeights(model, init.path, await init.read()) : model.initialWeights(options.seed);
+  return { options, dataset, model, weights, summary: {}, emit };
+}
+
+/** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
+export async function runExperiment(experiment: Experiment, context: RunContext): Promise<Outcome> {
+  const began = performance.now();
+  const session = new Session(context.platform);
+  const stop = (): void => session.requestStop("stopped");
+  context.signal.addEventListener("abort", stop);
+  if (context.signal.aborted) stop();
+  const limitMs = 1000 * (experiment.options.maxTime ?? Infinity);
+  const timer = setTimeout(() => session.requestStop("max-time"), Math.min(limitMs, MAX_TIMER_MS));
+  if (limitMs > MAX_TIMER_MS) clearTimeout(timer);
+
+  const metrics: Partial<DoneEvent> = {};
+  let open = true;
+  const emit: Emit = (event) => {
+    if (event.event === "baseline" || event.event === "round" || event.event === "epoch") {
+      const { accuracy, loss } = event;
+      Object.assign(metrics, { accuracy, loss, bestAccuracy: Math.max(accuracy, metrics.bestAccuracy ?? 0) });
+    }
+    // A worker that was abandoned may still finish something.
+    if (open) context.emit(event);
+  };
+
+  try {
+    const setting = await prepare(experiment, context, emit);
+    const reason = await COMMAND_RUNNERS[experiment.command](session, setting).then(
+      (): EndReason => "completed",
+      (error): EndReason => {
+        const { reason } = session.stop;
+        if (isError(error, "AbortedError") && reason && reason !== "failed") return reason;
+        throw error;
+      },
+    );
+    return {
+      done: { event: "done", reason, ...metrics, ...setting.summary, seconds: (performance.now() - began) / 1000 },
+      safetensors: async () => saveWeights(setting.model, setting.weights, experiment.options.arch),
+    };
+  } finally {
+    open = false;
+    clearTimeout(timer);
+    context.signal.removeEventListener("abort", stop);
+    await session.close();
+  }
+}

@@ -1,0 +1,23 @@
+import { RunError } from "../core/errors.ts";
+import type { Metrics } from "../core/events.ts";
+import { allFinite } from "../core/math.ts";
+import type { Totals } from "../nn/metrics.ts";
+import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
+
+function diverged(what: string, when: string): RunError {
+  return new RunError(`Training diverged: ${what} became NaN or infinite ${when}. Lower the learning rate (--lr).`);
+}
+
+/** `when` completes a sentence: "by step 3". */
+export function requireFiniteLoss(loss: number, when: string): number {
+  if (!Number.isFinite(loss)) throw diverged("the loss", when);
+  return loss;
+}
+
+export function requireFiniteWeights(weights: Weights, when: string): void {
+  if (!WEIGHT_ARENAS.every((name) => allFinite(weights[name]))) throw diverged("the weights", when);
+}
+
+export function metricsOf({ loss, correct, samples }: Omit<Totals, "latestLoss">, when: string): Metrics {
+  return { accuracy: correct / samples, loss: requireFiniteLoss(loss / samples, when) };
+}

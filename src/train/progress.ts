@@ -1,0 +1,48 @@
+import type { Emit, ProgressEvent } from "../core/events.ts";
+import { sharedArray } from "../core/math.ts";
+
+const REPORT_MS = 200;
+/** Evaluating a sample takes a forward pass, and training it takes about three passes' work. */
+const EVALUATION_COST = 1 / 3;
+
+/** Counts of samples that workers add to as they go. Being shared memory, they cost no messages. */
+export type Counters = Record<"trained" | "evaluated", Int32Array>;
+
+export function count(counter: Int32Array, samples: number, index = 0): void {
+  Atomics.add(counter, index, samples);
+}
+
+/** Reads a run's counters several times a second, and reports how far it has come and how long is left. */
+export class ProgressMeter {
+  readonly counters: Counters = { trained: sharedArray(Int32Array, 1), evaluated: sharedArray(Int32Array, 1) };
+  describe: () => Pick<ProgressEvent, "activity" | "clients"> = () => ({ activity: "Starting" });
+  private readonly timer: ReturnType<typeof setInterval>;
+  private readonly totalWork: number;
+  private readonly done = { trained: 0, evaluated: 0 };
+  /** The rate is measured from the first training, because compiling shaders comes before it. */
+  private origin?: { ms: number; work: number };
+
+  constructor(
+    private readonly emit: Emit,
+    total: { trained: number; evaluated: number },
+  ) {
+    this.totalWork = total.trained + EVALUATION_COST * total.evaluated;
+    this.timer = setInterval(() => this.report(), REPORT_MS);
+  }
+
+  report(): void {
+    const { done } = this;
+    done.trained += Atomics.exchange(this.counters.trained, 0, 0);
+    done.evaluated += Atomics.exchange(this.counters.evaluated, 0, 0);
+    const now = { ms: performance.now(), work: done.trained + EVALUATION_COST * done.evaluated };
+    if (done.trained > 0) this.origin ??= now;
+    const { ms, work } = this.origin ?? now;
+    const left = Math.max(0, this.totalWork - now.work);
+    const secondsLeft = now.work > work ? (left * (now.ms - ms)) / (now.work - work) / 1000 : undefined;
+    this.emit({ event: "progress", fraction: 1 - left / this.totalWork, secondsLeft, ...this.describe() });
+  }
+
+  close(): void {
+    clearInterval(this.timer);
+  }
+}
