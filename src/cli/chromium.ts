@@ -1,0 +1,120 @@
+import type { Browser, Page } from "puppeteer-core";
+import { messageOf, RunError } from "../core/errors.ts";
+import type { Emit } from "../core/events.ts";
+import type { SourceFile } from "../core/platform.ts";
+import type { Answer, PageDriver, RemoteFile } from "../experiment/driver.ts";
+import type { Experiment } from "../experiment/resolve.ts";
+import type { Outcome, RunContext } from "../experiment/runner.ts";
+import type { AdapterDetails } from "../gpu/adapter.ts";
+import { servePage } from "./page-server.ts";
+
+async function launch(): Promise<Browser> {
+  const executablePath = Deno.env.get("SHOAL_CHROMIUM");
+  if (!executablePath)
+    throw new RunError("No browser was found. Set SHOAL_CHROMIUM to the path of Chromium or Chrome.");
+  const { launch } = await import("puppeteer-core");
+  // Chromium refuses to sandbox itself as root. The only page that it opens here is Shoal's.
+  const args = ["--enable-unsafe-webgpu", ...(Deno.build.os !== "windows" && Deno.uid() === 0 ? ["--no-sandbox"] : [])];
+  try {
+    return await launch({
+      executablePath,
+      args,
+      pipe: true,
+      protocolTimeout: 0,
+      handleSIGINT: false,
+      handleSIGTERM: false,
+    });
+  } catch (error) {
+    throw new RunError(`Could not start ${executablePath}: ${messageOf(error).trim()}`);
+  }
+}
+
+/** The real page in headless Chromium. Files pass through addresses that only this page is told. */
+export class Chromium {
+  private readonly routes = new Map<string, (request: Request) => Promise<Response>>();
+  private readonly site = servePage({
+    host: "127.0.0.1",
+    ports: [0],
+    intercept: async (request) => this.routes.get(new URL(request.url).pathname)?.(request),
+  });
+  private browser?: Browser;
+  private page?: Page;
+  private crashed = new Promise<never>(() => {});
+  private readFailure?: unknown;
+
+  async open(emit: Emit): Promise<void> {
+    this.browser = await launch();
+    const page = await this.browser.newPage();
+    this.page = page;
+    this.crashed = new Promise((_, reject) => {
+      const fail = (): void => reject(new RunError("Chromium crashed or was closed. It may have run out of memory."));
+      page.on("error", fail);
+      this.browser?.on("disconnected", fail);
+    });
+    this.crashed.catch(() => {});
+    await page.exposeFunction("shoalReport", emit);
+    await page.goto(this.site.url);
+  }
+
+  async run(
+    experiment: Experiment,
+    { inputs: { data, init }, signal }: Pick<RunContext, "inputs" | "signal">,
+  ): Promise<Outcome> {
+    const stop = (): void => void this.page?.evaluate("shoalDriver.stop()").catch(() => {});
+    const done = this.call("run", {
+      experiment,
+      data: data && { name: data.name, files: data.files.map((file) => this.offer(file)) },
+      init: init && this.offer(init),
+    });
+    signal.addEventListener("abort", stop);
+    if (signal.aborted) stop();
+    return { done: await done, safetensors: () => this.fetchWeights() };
+  }
+
+  describeAdapters(): Promise<AdapterDetails[]> {
+    return this.call("describeAdapters");
+  }
+
+  async close(): Promise<void> {
+    await this.browser?.close().catch(() => {});
+  }
+
+  private route(handler: (request: Request) => Promise<Response>): string {
+    const path = `/${crypto.randomUUID()}`;
+    this.routes.set(path, handler);
+    return path;
+  }
+
+  private offer(file: SourceFile): RemoteFile {
+    const respond = async (): Promise<Response> => {
+      try {
+        return new Response(await file.read());
+      } catch (error) {
+        this.readFailure = error;
+        return new Response(null, { status: 500 });
+      }
+    };
+    return { path: file.path, url: this.route(respond) };
+  }
+
+  private async fetchWeights(): Promise<Uint8Array<ArrayBuffer>> {
+    let weights = new Uint8Array();
+    const url = this.route(async (request) => {
+      weights = new Uint8Array(await request.arrayBuffer());
+      return new Response();
+    });
+    await this.call("postWeights", url);
+    return weights;
+  }
+
+  private async call<Name extends Exclude<keyof PageDriver, "stop">>(
+    name: Name,
+    ...args: Parameters<PageDriver[Name]>
+  ): Promise<Extract<Awaited<ReturnType<PageDriver[Name]>>, { value: unknown }>["value"]> {
+    if (!this.page) throw new Error("The page has not been opened.");
+    const evaluation = this.page.evaluate(`shoalDriver.${name}(...${JSON.stringify(args)})`) as Promise<Answer<never>>;
+    const answer = await Promise.race([this.crashed, evaluation]);
+    if ("error" in answer) throw this.readFailure ?? Object.assign(new Error(), answer.error);
+    return answer.value;
+  }
+}

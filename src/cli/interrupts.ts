@@ -1,0 +1,31 @@
+import { printError } from "./output.ts";
+
+const EXIT_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
+/** One Ctrl-C arrives up to three times: from the terminal, from npm and from the launcher. */
+const SAME_INTERRUPT_MS = 1000;
+const LAUNCHER_CHECK_MS = 1000;
+
+/** A signal that aborts on Ctrl-C or SIGTERM, with the exit code as its reason. A second one ends the process. */
+export function watchInterrupts(notice?: string): AbortSignal {
+  const controller = new AbortController();
+  let firstMs = 0;
+  for (const name of ["SIGINT", "SIGTERM"] as const) {
+    if (name === "SIGTERM" && Deno.build.os === "windows") continue;
+    Deno.addSignalListener(name, () => {
+      if (controller.signal.aborted) {
+        if (performance.now() - firstMs > SAME_INTERRUPT_MS) Deno.exit(EXIT_CODES[name]);
+        return;
+      }
+      firstMs = performance.now();
+      if (notice) printError(notice);
+      controller.abort(EXIT_CODES[name]);
+    });
+  }
+  return controller.signal;
+}
+
+/** A launcher that is killed cannot pass the signal on, and must not leave a run going behind it. */
+export function exitWithLauncher(): void {
+  const launcher = Number(Deno.env.get("SHOAL_LAUNCHER"));
+  if (launcher) setInterval(() => Deno.ppid === launcher || Deno.exit(1), LAUNCHER_CHECK_MS);
+}

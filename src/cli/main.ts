@@ -1,0 +1,58 @@
+import { isError, messageOf } from "../core/errors.ts";
+import { range } from "../core/math.ts";
+import { VERSION } from "../core/version.ts";
+import { devices, inspect } from "./describe.ts";
+import { CLI_FLAGS, type CliFlags } from "./flags.ts";
+import { exitWithLauncher, watchInterrupts } from "./interrupts.ts";
+import { print, printError } from "./output.ts";
+import { servePage } from "./page-server.ts";
+import { helpText, parseCommand, parseInvocation } from "./parse.ts";
+import { reportJson, TextReporter } from "./reporters.ts";
+import { runCommand } from "./run.ts";
+
+const PORTS_TO_TRY = 20;
+
+async function serve({ host = CLI_FLAGS.host.default, port }: CliFlags): Promise<void> {
+  const ports = port === undefined ? range(PORTS_TO_TRY).map((offset) => CLI_FLAGS.port.default + offset) : [port];
+  const interrupt = watchInterrupts();
+  print(`Shoal is at ${servePage({ host, ports }).url}`);
+  await new Promise((resolve) => interrupt.addEventListener("abort", resolve));
+}
+
+/** Returns the exit code. */
+async function main([first = "help", ...rest]: string[]): Promise<number> {
+  const asksForHelp = (word: string): boolean => word === "--help" || word === "-h";
+  if (first === "--version") {
+    print(VERSION);
+  } else if (first === "help" || asksForHelp(first)) {
+    print(helpText(rest[0] ? parseCommand(rest[0]) : undefined));
+  } else if (rest.some(asksForHelp)) {
+    print(helpText(parseCommand(first)));
+  } else {
+    const invocation = parseInvocation(parseCommand(first), rest);
+    const { command, flags } = invocation;
+    if (command === "serve") await serve(flags);
+    else if (command === "inspect") await inspect(invocation);
+    else if (command === "devices") await devices(invocation);
+    else return runCommand(command, invocation, flags.json ? reportJson : new TextReporter().report);
+  }
+  return 0;
+}
+
+/** Looks at the raw arguments, because the failure may be that they cannot be parsed. */
+function switchedOn(flag: string): boolean {
+  const at = Deno.args.findLastIndex((word) => word.split("=")[0] === flag);
+  return at >= 0 && !/^(0|false)$/i.test(Deno.args[at].split("=")[1] ?? Deno.args[at + 1] ?? "");
+}
+
+function fail(error: unknown): never {
+  const message = messageOf(error);
+  if (switchedOn("--json")) reportJson({ event: "error", message });
+  printError(`error: ${message}`);
+  if (switchedOn("--stack")) printError(Deno.inspect(error));
+  Deno.exit(isError(error, "InputError") ? 2 : 1);
+}
+
+addEventListener("unhandledrejection", (event) => fail(event.reason));
+exitWithLauncher();
+main(Deno.args).then(Deno.exit, fail);

@@ -1,0 +1,89 @@
+import { Command, Option } from "commander";
+import { closest } from "fastest-levenshtein";
+import { InputError } from "../core/errors.ts";
+import { VERSION } from "../core/version.ts";
+import { BOOLEAN_WORD } from "../experiment/option-types.ts";
+import { flagOf } from "../experiment/options.ts";
+import { parseValue } from "../experiment/resolve.ts";
+import {
+  ALIASES,
+  CLI_FLAGS,
+  type CliCommand,
+  type CliFlags,
+  COMMAND_SPECS,
+  type CommandSpec,
+  type Flag,
+} from "./flags.ts";
+
+export interface Invocation {
+  command: CliCommand;
+  argument?: string;
+  flags: CliFlags;
+  /** The experiment's options. */
+  given: Record<string, unknown>;
+}
+
+function describe({ type, help, default: value }: Flag): string {
+  const choices = type.choices ? ` (${type.choices.join(", ")})` : "";
+  return `${help}${choices}${value === undefined ? "" : ` [default: ${value}]`}`;
+}
+
+/** Commander lays out the help. It cannot read the flags: it knows no `--batch_size`, and no `--shuffle 0` before a path. */
+export function helpText(command?: CliCommand): string {
+  const program = new Command("shoal")
+    .description("Train neural networks on WebGPU, across federated clients or data-parallel ranks.")
+    .version(VERSION, "--version");
+  const commands = Object.entries<CommandSpec>(COMMAND_SPECS).map(([name, { summary, argument, groups }]) => {
+    const subcommand = program.command(argument ? `${name} <${argument}>` : name).description(summary);
+    for (const { title, flags } of groups) {
+      for (const [key, flag] of Object.entries(flags)) {
+        const value = flag.type.kind === "boolean" ? "[0|1]" : `<${flag.type.kind}>`;
+        subcommand.addOption(new Option(`${flagOf(key)} ${value}`, describe(flag)).helpGroup(`${title}:`));
+      }
+    }
+    return subcommand;
+  });
+  return (commands.find((subcommand) => subcommand.name() === command) ?? program).helpInformation().trimEnd();
+}
+
+export function parseCommand(word: string): CliCommand {
+  const names = Object.keys(COMMAND_SPECS) as CliCommand[];
+  const command = names.find((name) => name === word);
+  if (command) return command;
+  if (word.startsWith("-")) throw new InputError(`Give a command before ${word}: ${names.join(", ")}.`);
+  throw new InputError(`There is no command "${word}". Did you mean ${closest(word, names)}?`);
+}
+
+/** Flags are read in order, so a later one wins. */
+export function parseInvocation(command: CliCommand, args: readonly string[]): Invocation {
+  const spec: CommandSpec = COMMAND_SPECS[command];
+  const known = new Map(
+    spec.groups.flatMap(({ flags }) => Object.entries(flags)).map(([name, { type }]) => [flagOf(name), { name, type }]),
+  );
+  const invocation: Invocation = { command, flags: {}, given: {} };
+  const words = [...args];
+  for (let word = words.shift(); word !== undefined; word = words.shift()) {
+    if (!word.startsWith("-")) {
+      if (!spec.argument || invocation.argument !== undefined) {
+        throw new InputError(`${command} does not expect "${word}". See shoal ${command} --help.`);
+      }
+      invocation.argument = word;
+      continue;
+    }
+    const [written, inline] = word.split(/=(.*)/s);
+    const spelled = written.replaceAll("_", "-");
+    const flag = known.get(ALIASES.get(spelled) ?? spelled);
+    if (!flag)
+      throw new InputError(`${command} has no flag ${written}. Did you mean ${closest(spelled, [...known.keys()])}?`);
+
+    const hasNext = words.length > 0 && !words[0].startsWith("--");
+    const bare = flag.type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
+    const value = inline ?? (bare ? "true" : hasNext ? words.shift() : undefined);
+    if (value === undefined) throw new InputError(`${written} needs a value: ${flag.type.expects}.`);
+    const parsed = parseValue<unknown>(flag.name, flag.type, value);
+    if (flag.name === "noCuda" && parsed) invocation.given.adapter = "software";
+    Object.assign(flag.name in CLI_FLAGS ? invocation.flags : invocation.given, { [flag.name]: parsed });
+  }
+  if (spec.argument && invocation.argument === undefined) throw new InputError(`${command} needs a ${spec.argument}.`);
+  return invocation;
+}

@@ -1,0 +1,116 @@
+import type { DoneEvent, Emit, Metrics, ProgressEvent, RunEvent } from "../core/events.ts";
+import {
+  formatAdapter,
+  formatBytes,
+  formatCount,
+  formatDuration,
+  formatList,
+  formatPercent,
+  formatShape,
+} from "../core/format.ts";
+import { print, printError, showStatus } from "./output.ts";
+
+export const reportJson: Emit = (event) => {
+  if (event.event !== "progress") print(JSON.stringify(event));
+};
+
+const BAR_WIDTH = 20;
+
+function bar({ fraction, secondsLeft }: ProgressEvent): string {
+  const filled = Math.floor(fraction * BAR_WIDTH);
+  const left = secondsLeft === undefined ? "" : `  ${formatDuration(secondsLeft)} left`;
+  return `[${"█".repeat(filled)}${"░".repeat(BAR_WIDTH - filled)}] ${Math.floor(fraction * 100)}%${left}`;
+}
+
+function scores({ accuracy, loss }: Metrics): string {
+  return `accuracy ${formatPercent(accuracy)}  test loss ${loss.toFixed(4)}`;
+}
+
+const ENDINGS = { completed: "Finished in", stopped: "Stopped after", "max-time": "Reached the time limit after" };
+
+function ending({ reason, seconds, accuracy, bestAccuracy = 0 }: DoneEvent): string {
+  const result =
+    accuracy === undefined ? "" : ` Accuracy ${formatPercent(accuracy)}, at best ${formatPercent(bestAccuracy)}.`;
+  return `${ENDINGS[reason]} ${formatDuration(seconds)}.${result}`;
+}
+
+/** Writes a run for a person to read. A benchmark prints the lines of Horovod's. */
+export class TextReporter {
+  private options: Record<string, unknown> = {};
+  private command = "";
+  private progress?: ProgressEvent;
+
+  readonly report: Emit = (event) => {
+    if (event.event === "warning") return printError(`warning: ${event.message}`);
+    for (const line of this.command === "benchmark" ? this.benchmarkLines(event) : this.lines(event)) print(line);
+    if (event.event === "progress") this.progress = event;
+    if (event.event === "done" || event.event === "error") this.progress = undefined;
+    showStatus(this.progress ? `${this.progress.activity}  ${bar(this.progress)}` : "");
+  };
+
+  /** A log has no live status, so its lines carry the bar. */
+  private get logBar(): string {
+    return this.progress && !Deno.stderr.isTerminal() ? `  ${bar(this.progress)}` : "";
+  }
+
+  private lines(event: RunEvent): string[] {
+    switch (event.event) {
+      case "start":
+        [this.options, this.command] = [event.options, event.command];
+        return event.adapter
+          ? [`Shoal ${event.version} under ${event.runtime}, on ${formatAdapter(event.adapter)}`]
+          : [];
+      case "dataset":
+        return [
+          `Data: ${event.name}: ${formatCount(event.train)} training and ${formatCount(event.test)} test images, ` +
+            `${formatShape(event.shape)}`,
+          `Classes (${event.classes.length}): ${formatList(event.classes, 10)}`,
+        ];
+      case "model":
+        return [
+          `Model: ${event.arch}, ${formatCount(event.parameters)} parameters, ${formatBytes(event.memoryBytes)} a worker`,
+        ];
+      case "baseline":
+        return [`Before round 1  ${scores(event)}`];
+      case "round":
+        return [
+          `Round ${event.round}/${this.options.rounds}  ${scores(event)}  ${event.seconds.toFixed(1)} s${this.logBar}`,
+        ];
+      case "step":
+        return [`loss = ${event.loss.toFixed(4)}, step = ${event.step}${this.logBar}`];
+      case "epoch":
+        return [`Epoch ${event.epoch}  ${scores(event)}  ${event.seconds.toFixed(1)} s${this.logBar}`];
+      case "done":
+        return [ending(event)];
+      default:
+        return [];
+    }
+  }
+
+  private benchmarkLines(event: RunEvent): string[] {
+    const { arch, batchSize, adapter } = this.options;
+    const ranks = Number(this.options.ranks);
+    const device = adapter === "software" ? "CPU" : "GPU";
+    if (event.event === "model") {
+      return [`Model: ${arch}`, `Batch size: ${batchSize}`, `Number of ${device}s: ${ranks}`, "Running warmup..."];
+    }
+    if (
+      event.event === "progress" &&
+      event.activity.startsWith("Iteration") &&
+      !this.progress?.activity.startsWith("Iteration")
+    ) {
+      return ["Running benchmark..."];
+    }
+    if (event.event === "iteration") {
+      return [`Iter #${event.iteration}: ${event.imagesPerSecondPerRank.toFixed(1)} img/sec per ${device}`];
+    }
+    if (event.event !== "done") return [];
+    const { imagesPerSecond: total, imagesPerSecondSpread: spread = 0 } = event;
+    const rate = (divisor: number): string =>
+      `${((total ?? 0) / divisor).toFixed(1)} +-${(spread / divisor).toFixed(1)}`;
+    return [
+      ...(event.reason === "completed" ? [] : [ending(event)]),
+      ...(total ? [`Img/sec per ${device}: ${rate(ranks)}`, `Total img/sec on ${ranks} ${device}(s): ${rate(1)}`] : []),
+    ];
+  }
+}

@@ -1,0 +1,54 @@
+import { join } from "node:path";
+import { InputError } from "../core/errors.ts";
+import type { RunEvent } from "../core/events.ts";
+import { newRunRecord } from "../experiment/run-record.ts";
+import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
+
+const FILES = { record: "run.json", log: "events.jsonl", weights: "model.safetensors" };
+
+/** What `--out` writes: a log that grows as the run goes, and at its end the whole record and the weights. */
+export class RunFolder {
+  private readonly record = newRunRecord();
+  private started = false;
+
+  static async claim(folder: string): Promise<RunFolder> {
+    await requireWritable(join(folder, FILES.record));
+    for (const name of Object.values(FILES)) {
+      if (await Deno.lstat(join(folder, name)).catch(() => undefined)) {
+        throw new InputError(
+          `${folder} already holds a run (${name}). Choose another folder for --out, or remove that one.`,
+        );
+      }
+    }
+    return new RunFolder(folder);
+  }
+
+  private constructor(private readonly folder: string) {}
+
+  get weightsPath(): string {
+    return join(this.folder, FILES.weights);
+  }
+
+  /** Nothing is written until the model is ready, so a run that is refused leaves the folder free for the next try. */
+  add(event: RunEvent): void {
+    if (event.event === "progress") return;
+    this.record.events.push(event);
+    if (!this.started && event.event !== "model" && event.event !== "done") return;
+    const lines = (this.started ? [event] : this.record.events).map((each) => `${JSON.stringify(each)}\n`);
+    this.started = true;
+    try {
+      Deno.writeTextFileSync(join(this.folder, FILES.log), lines.join(""), { append: true });
+    } catch {
+      // The run is worth more than its log, and `finish` reports a disk that is still full.
+    }
+  }
+
+  async finish(last: RunEvent): Promise<void> {
+    this.add(last);
+    if (!this.started) return;
+    await writeAtomically(
+      join(this.folder, FILES.record),
+      new TextEncoder().encode(`${JSON.stringify(this.record)}\n`),
+    );
+  }
+}

@@ -1,0 +1,67 @@
+import { messageOf } from "../core/errors.ts";
+import type { DoneEvent, Emit } from "../core/events.ts";
+import { formatPercent } from "../core/format.ts";
+import type { Inputs } from "../experiment/inputs.ts";
+import type { Command, Options } from "../experiment/options.ts";
+import { resolveExperiment } from "../experiment/resolve.ts";
+import { type Outcome, runExperiment } from "../experiment/runner.ts";
+import { denoPlatform } from "../platform/deno.ts";
+import { diskSource, requireDiskFile, requireWritable, writeAtomically } from "../platform/deno-files.ts";
+import { Chromium } from "./chromium.ts";
+import { watchInterrupts } from "./interrupts.ts";
+import { printError } from "./output.ts";
+import type { Invocation } from "./parse.ts";
+import { RunFolder } from "./run-folder.ts";
+
+const MISSED_ACCURACY = 3;
+
+async function findInputs({ data, init }: Options): Promise<Inputs> {
+  return { data: data ? await diskSource(data) : undefined, init: init ? await requireDiskFile(init) : undefined };
+}
+
+/** Tries every path, so that one which fails does not cost the others. */
+async function storeWeights(outcome: Outcome, paths: string[]): Promise<void> {
+  if (paths.length === 0) return;
+  const bytes = await outcome.safetensors();
+  const writes = paths.map((path) => writeAtomically(path, bytes));
+  await Promise.allSettled(writes);
+  await Promise.all(writes);
+}
+
+function judge({ accuracy }: DoneEvent, minAccuracy?: number): number {
+  if (minAccuracy === undefined || (accuracy !== undefined && accuracy >= minAccuracy)) return 0;
+  const result =
+    accuracy === undefined ? "The run ended before any evaluation" : `The accuracy is ${formatPercent(accuracy)}`;
+  printError(`error: ${result}, and --min-accuracy asks for ${formatPercent(minAccuracy)}.`);
+  return MISSED_ACCURACY;
+}
+
+/** federate, train and benchmark. Returns the exit code. */
+export async function runCommand(command: Command, { flags, given }: Invocation, report: Emit): Promise<number> {
+  const experiment = resolveExperiment({ command, preset: flags.preset, given });
+  const inputs = await findInputs(experiment.options);
+  if (flags.save) await requireWritable(flags.save);
+  const folder = flags.out ? await RunFolder.claim(flags.out) : undefined;
+  const emit: Emit = (event) => {
+    folder?.add(event);
+    report(event);
+  };
+
+  const signal = watchInterrupts("Stopping. Press Ctrl-C again to quit without saving.");
+  const chromium = flags.runtime === "chromium" ? new Chromium() : undefined;
+  try {
+    await chromium?.open(emit);
+    const context = { platform: denoPlatform, inputs, emit, signal };
+    const outcome = await (chromium ? chromium.run(experiment, context) : runExperiment(experiment, context));
+    const paths = command === "benchmark" ? [] : [flags.save, folder?.weightsPath].filter((path) => path !== undefined);
+    await storeWeights(outcome, paths);
+    await folder?.finish(outcome.done);
+    report(outcome.done);
+    return signal.aborted ? signal.reason : judge(outcome.done, flags.minAccuracy);
+  } catch (error) {
+    await folder?.finish({ event: "error", message: messageOf(error) }).catch(() => {});
+    throw error;
+  } finally {
+    await chromium?.close();
+  }
+}

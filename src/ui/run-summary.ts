@@ -1,0 +1,42 @@
+import { type DoneEvent, eventsOf, type Metrics, type RunEvent } from "../core/events.ts";
+import type { RunRecord } from "../experiment/run-record.ts";
+
+export type Point = [x: number, y: number];
+
+export interface Evaluation extends Metrics {
+  x: number;
+}
+
+/** A federated run is measured in rounds, and any other in steps. */
+export function evaluationsOf(events: readonly RunEvent[]): Evaluation[] {
+  return events.flatMap((event): Evaluation[] => {
+    if (event.event === "baseline") return [{ ...event, x: 0 }];
+    if (event.event === "round") return [{ ...event, x: event.round }];
+    return event.event === "epoch" ? [{ ...event, x: event.step }] : [];
+  });
+}
+
+export function trainingLossOf(events: readonly RunEvent[]): Point[] {
+  return events.flatMap((event): Point[] => {
+    if (event.event === "round") return [[event.round, event.trainLoss]];
+    return event.event === "step" ? [[event.step, event.loss]] : [];
+  });
+}
+
+function plural(count: unknown, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function titleOf({ events }: RunRecord): string {
+  const [start] = eventsOf(events, "start");
+  if (!start) return "Starting";
+  const { arch, clients, partition, alpha, ranks } = start.options;
+  if (start.command !== "federate") return `${arch} on ${plural(ranks, "rank")}`;
+  return `${arch} on ${plural(clients, "client")}, ${partition === "dirichlet" ? `Dirichlet ${alpha}` : partition}`;
+}
+
+export const ENDINGS: Record<DoneEvent["reason"], string> = {
+  completed: "Finished",
+  stopped: "Stopped",
+  "max-time": "Reached the time limit",
+};
