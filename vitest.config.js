@@ -3,7 +3,6 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.js"],
-    globalSetup: "test/support/setup.js",
     // A software adapter uses every core already.
     fileParallelism: false,
     testTimeout: 300_000,

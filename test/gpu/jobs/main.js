@@ -1,0 +1,6 @@
+import { serveJobs } from "../../support/serve-jobs.js";
+import * as models from "./models.js";
+import * as ops from "./ops.js";
+import * as steps from "./steps.js";
+
+serveJobs({ ...ops, ...models, ...steps });

@@ -1,0 +1,54 @@
+// Runs the cases that test/oracle/training.py wrote, on one device.
+
+import { range } from "../../../src/core/math.ts";
+import { Random } from "../../../src/core/random.ts";
+import { batchesOf } from "../../../src/data/sampler.ts";
+import { loadWeights, saveWeights } from "../../../src/data/state-dict.ts";
+import { resolveExperiment } from "../../../src/experiment/resolve.ts";
+import { Graph } from "../../../src/graph/graph.ts";
+import { findModel } from "../../../src/models/registry.ts";
+import { Model } from "../../../src/nn/model.ts";
+import { Trainer } from "../../../src/train/trainer.ts";
+import { digest, generate } from "../../support/numbers.js";
+import { safetensorsOf, updatesIn } from "../../support/torch-weights.js";
+import { openGpu, withProgram } from "./harness.js";
+
+function modelOf(arch, classes, { images, weights }) {
+  const model = new Model(findModel(arch).architecture, images.shape.slice(1), classes);
+  return { model, weights: loadWeights(model, "the fixture", safetensorsOf(weights)) };
+}
+
+export function runModel(testCase, setting) {
+  const { model, weights } = modelOf(testCase.arch, testCase.classes, testCase);
+  const batch = testCase.images.shape[0];
+  const graph = new Graph(batch);
+  graph.output("logits", model.forward(graph.input("images", graph.batchTensor(model.imageShape)), "evaluation"));
+  return withProgram(graph, setting, async (program, memory) => {
+    for (const name of ["parameters", "statistics"]) await memory.write(model[name], weights[name]);
+    await program.run({ batch, inputs: { images: generate(testCase.images).map((pixel) => pixel / 255) } });
+    return { logits: digest(await program.read("logits")) };
+  });
+}
+
+export async function runTraining(testCase, setting) {
+  const { options } = resolveExperiment({ command: "train", given: { ...testCase.options, kernels: setting.kernels } });
+  const { model, weights } = modelOf(options.arch, options.numClasses, testCase);
+  const split = {
+    images: Uint8Array.from(generate(testCase.images)),
+    labels: Uint32Array.from(generate(testCase.labels)),
+  };
+  const trainer = await Trainer.create(await openGpu(setting), model, { ...options, evaluates: true });
+  await trainer.load(weights);
+
+  const batches = batchesOf(range(split.labels.length), options.batchSize);
+  const digests = {};
+  for (let step = 0; step < options.steps; step++) {
+    const samples = batches[step % batches.length];
+    await trainer.step({ split, samples, learningRate: options.lr, random: new Random(0) });
+    digests[`loss${step + 1}`] = digest([(await trainer.read(weights)).latestLoss / samples.length]);
+  }
+  const { loss, samples } = await trainer.evaluate(split, [0, split.labels.length], () => {});
+  trainer.memory.destroy();
+  const updates = updatesIn(saveWeights(model, weights, options.arch), testCase.weights);
+  return { ...digests, ...updates, testLoss: digest([loss / samples]) };
+}

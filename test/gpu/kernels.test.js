@@ -1,0 +1,96 @@
+import { describe, expect, test } from "vitest";
+import { SCHEDULES } from "../../src/graph/kernel-profile.ts";
+import { expectMatch, fixture } from "../support/oracle.js";
+import { RUNTIMES } from "../support/runtimes.js";
+import { useRuntime } from "./runtime.js";
+
+const named = (cases) => cases.map((testCase) => [testCase.name ?? testCase.arch, testCase]);
+const ops = fixture("ops");
+const oneDevice = fixture("training").filter(({ options }) => options.ranks === 1);
+
+describe.each(RUNTIMES)("under %s", (runtime) => {
+  const call = useRuntime(runtime);
+
+  describe.each(SCHEDULES)("the %s kernels", (kernels) => {
+    describe("match PyTorch", () => {
+      test.each(named(ops))("%s", async (_, testCase) => {
+        expectMatch(await call("runOp", testCase, { kernels }), testCase.expected);
+      });
+
+      test.each(named(ops.filter(({ op }) => op === "convNormRelu")))("folded: %s", async (_, testCase) => {
+        const { y } = await call("runOp", testCase, { kernels }, { differentiate: false });
+        expectMatch({ y }, { y: testCase.expected.y });
+      });
+
+      test.each(named(oneDevice))("training: %s", async (_, testCase) => {
+        expectMatch(await call("runTraining", testCase, { kernels }), testCase.expected);
+      });
+    });
+
+    describe("match PyTorch with buffers of at most 1 MiB", () => {
+      const setting = { kernels, lowLimits: true };
+
+      test.each(named(ops.filter(({ large }) => large)))("%s", async (_, testCase) => {
+        expectMatch(await call("runOp", testCase, setting), testCase.expected);
+      });
+
+      test.each(named(fixture("optimizers")))("%s", async (_, testCase) => {
+        expectMatch(await call("runOptimizer", testCase, setting), testCase.expected);
+      });
+
+      test.each(named(fixture("images")))("crop, flip and normalise %s", async (_, testCase) => {
+        expectMatch(await call("runImages", testCase, setting), testCase.expected);
+      });
+
+      test.each(named(oneDevice.filter(({ options }) => options.arch.startsWith("wide"))))(
+        "%s",
+        async (_, testCase) => {
+          expectMatch(await call("runTraining", testCase, setting), testCase.expected);
+        },
+      );
+    });
+
+    test("batch norm over one value gives the shift, and leaves the running variance alone", async () => {
+      expect(await call("normaliseOneValue", 10, { kernels })).toEqual([3, 1, 5]);
+    });
+
+    test("an exchange point passes live rows, and their gradients, through the host", async () => {
+      expect(await call("splitAtHost", [1, 2], { kernels })).toEqual({
+        seen: [
+          ["cut", 1, 4],
+          ["cut.gradient", 6, 24],
+        ],
+        y: [9, 144],
+        dx: [36, 288],
+      });
+    });
+  });
+
+  test.each(named(fixture("models")))("%s gives PyTorch's logits", async (_, testCase) => {
+    expectMatch(await call("runModel", testCase, {}), testCase.expected);
+  });
+
+  describe("a compiled step", () => {
+    const tiny = { arch: "resnet8_tiny", batchSize: 32 };
+
+    test("creates no buffer, pipeline or bind group, and maps nothing, whatever the batch size", async () => {
+      const { calls, samples } = await call("countCalls", tiny, [32, 32, 5, 32]);
+      expect(samples).toBe(32 + 101);
+      expect(calls.dispatchWorkgroups).toBeGreaterThan(0);
+      expect(Object.keys(calls).filter((name) => /^(create|map)/.test(name))).toEqual(["createCommandEncoder"]);
+    });
+
+    test("starts fewer threads for a short batch", async () => {
+      const [full, short] = [await call("countCalls", tiny, [32]), await call("countCalls", tiny, [2])];
+      expect(short.calls.workgroups).toBeLessThan(0.6 * full.calls.workgroups);
+    });
+
+    test("keeps at most two submissions in flight, and can be given up between them", async () => {
+      const large = { arch: "resnet8", batchSize: 64 };
+      const { calls } = await call("countCalls", large, [64]);
+      expect(calls.submit).toBeGreaterThan(2);
+      expect(calls.mostInFlight).toBeLessThanOrEqual(2);
+      expect(await call("interruptStep", large)).toEqual({ outcome: "interrupted", weightsChanged: false });
+    });
+  });
+});

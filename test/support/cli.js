@@ -1,0 +1,39 @@
+import { spawn } from "node:child_process";
+import { join } from "node:path";
+import { ROOT } from "../../scripts/setup/shell.js";
+
+/** Starts a program. `finished` resolves to its exit code, its output and the JSON lines in that. */
+export function start([program, ...args], options) {
+  const child = spawn(program, args.map(String), { cwd: ROOT, ...options });
+  const output = { stdout: "", stderr: "" };
+  for (const name of Object.keys(output)) {
+    child[name].setEncoding("utf8").on("data", (text) => {
+      output[name] += text;
+    });
+  }
+  const finished = new Promise((resolve) => {
+    child.on("close", (code, signal) => {
+      const lines = args.includes("--json") ? output.stdout.split("\n").filter(Boolean) : [];
+      const events = lines.map((line) => JSON.parse(line));
+      resolve({ ...output, code: code ?? signal, events, of: (name) => events.filter(({ event }) => event === name) });
+    });
+  });
+  const printed = (pattern) =>
+    new Promise((resolve, reject) => {
+      const look = () => pattern.test(output.stdout) && resolve(pattern.exec(output.stdout));
+      child.stdout.on("data", look);
+      finished.then(({ stderr }) => reject(new Error(`It ended without printing ${pattern}: ${stderr}`)));
+      look();
+    });
+  return { child, finished, printed };
+}
+
+/** A string is split at its spaces, and an array is passed on word for word. */
+export function startShoal(...parts) {
+  const args = parts.flatMap((part) => (typeof part === "string" ? part.split(" ") : part));
+  return start([process.execPath, join(ROOT, "scripts/shoal.js"), ...args]);
+}
+
+export function shoal(...parts) {
+  return startShoal(...parts).finished;
+}

@@ -1,0 +1,45 @@
+// Small datasets in each format, written byte by byte from the formats' own descriptions.
+
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { onTestFinished } from "vitest";
+
+/** A folder that holds `files`, and is removed when the test ends. */
+export function folderOf(files = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "shoal test "));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  for (const [name, contents] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), contents);
+  }
+  return folder;
+}
+
+export function idxFile(shape, values) {
+  const header = Buffer.alloc(4 + 4 * shape.length);
+  header.set([0, 0, 8, shape.length]);
+  shape.forEach((size, axis) => {
+    header.writeUInt32BE(size, 4 + 4 * axis);
+  });
+  return Buffer.concat([header, Uint8Array.from(values)]);
+}
+
+/** The same samples are both splits. */
+export function idxFiles(shape, images, labels) {
+  const files = ["train", "t10k"].flatMap((split) => [
+    [`${split}-images-idx3-ubyte`, idxFile(shape, images)],
+    [`${split}-labels-idx1-ubyte`, idxFile([shape[0]], labels)],
+  ]);
+  return Object.fromEntries(files);
+}
+
+/** In image i, plane c holds 10·i + c, apart from a 255 in row 1, column 2 of the red plane. */
+export function cifarBatch(labels) {
+  const records = labels.map((label, index) => {
+    const planes = Buffer.concat([0, 1, 2].map((channel) => Buffer.alloc(1024, 10 * index + channel)));
+    planes[32 + 2] = 255;
+    return Buffer.concat([Buffer.of(label), planes]);
+  });
+  return Buffer.concat(records);
+}

@@ -1,0 +1,23 @@
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { expect } from "vitest";
+import { relativeError } from "./numbers.js";
+
+export function fixturePath(name) {
+  return fileURLToPath(new URL(`../oracle/fixtures/${name}`, import.meta.url));
+}
+
+export function fixture(name) {
+  return JSON.parse(readFileSync(fixturePath(`${name}.json`), "utf8"));
+}
+
+/** Each digest is within its allowed relative L2 error of PyTorch's, or within `atLeast` where that is more. */
+export function expectMatch(digests, expected, { atLeast = 0 } = {}) {
+  expect(Object.keys(digests).sort()).toEqual(Object.keys(expected).sort());
+  const misses = Object.entries(expected).flatMap(([name, { digest, allowed }]) => {
+    const answer = new Float32Array(Uint8Array.from(Buffer.from(digest, "base64")).buffer);
+    const error = relativeError(digests[name], answer);
+    return error <= Math.max(allowed, atLeast) ? [] : [`${name} is off by ${error}, where ${allowed} is allowed`];
+  });
+  expect(misses).toEqual([]);
+}
