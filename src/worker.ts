@@ -1,10 +1,14 @@
 import { expose } from "comlink";
+import { messageOf } from "./core/errors.ts";
 import { WorkerService } from "./experiment/worker-service.ts";
+import type { CrashNotice } from "./train/pool.ts";
 
-// A browser would only log this, and leave the run waiting. Thrown, it reaches the pool as an error event.
-addEventListener("unhandledrejection", (event) => {
+/** Left alone, a browser would only log a stray error and keep the run waiting, and Deno would print its stack. */
+function reportCrash(event: Event, error: unknown): void {
   event.preventDefault();
-  throw event.reason;
-});
+  postMessage({ crashed: messageOf(error) } satisfies CrashNotice);
+}
 
+addEventListener("error", (event) => reportCrash(event, event.error ?? event.message));
+addEventListener("unhandledrejection", (event) => reportCrash(event, event.reason));
 expose(new WorkerService());

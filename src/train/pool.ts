@@ -10,6 +10,11 @@ export interface Closable {
   close(): Promise<void>;
 }
 
+/** What a worker posts when it throws outside any call. */
+export interface CrashNotice {
+  crashed: string;
+}
+
 /** Workers that each serve `Service` over Comlink. The first failure in any of them fails every call. */
 export class WorkerPool<Service extends Closable> {
   private readonly workers: Worker[];
@@ -31,6 +36,9 @@ export class WorkerPool<Service extends Closable> {
         event.preventDefault();
         this.crashed.add(rank);
         this.fail(new Error(event.message || "its script did not load"), rank);
+      });
+      worker.addEventListener("message", ({ data }: MessageEvent<Partial<CrashNotice>>) => {
+        if (data.crashed !== undefined) this.fail(new Error(data.crashed), rank);
       });
     });
   }

@@ -1,0 +1,117 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { flagOf } from "../../src/experiment/options.ts";
+import { shoal, startShoal } from "../support/cli.js";
+import { folderOf, idxFiles } from "../support/files.js";
+import { digest, generate } from "../support/numbers.js";
+import { expectMatch, fixture } from "../support/oracle.js";
+import { RUNTIMES } from "../support/runtimes.js";
+import { safetensorsOf, updatesIn } from "../support/torch-weights.js";
+
+const SHORT = "--arch lenet --train-limit 120 --test-limit 40 --json";
+
+describe.each(RUNTIMES)("under %s", (runtime) => {
+  const severalWorkers = fixture("training").filter(({ options }) => options.ranks !== 1);
+
+  test.each(severalWorkers)("$name match PyTorch", async ({ command, options, images, labels, weights, expected }) => {
+    const files = idxFiles(images.shape, generate(images), generate(labels));
+    const folder = folderOf({ ...files, "start.safetensors": safetensorsOf(weights) });
+    const [init, save] = ["start", "end"].map((name) => join(folder, `${name}.safetensors`));
+    const given = {
+      ...options,
+      runtime,
+      data: folder,
+      init,
+      save,
+      shuffle: 0,
+      ...(command === "train" && { printEvery: 1 }),
+    };
+    const run = await shoal(
+      command,
+      "--json",
+      Object.entries(given).flatMap(([name, value]) => [flagOf(name), value]),
+    );
+    expect([run.code, run.stderr]).toEqual([0, ""]);
+    const losses = Object.fromEntries(run.of("step").map(({ step, loss }) => [`loss${step}`, digest([loss])]));
+    const testLoss = digest([run.events.at(-1).loss]);
+    expectMatch({ ...losses, ...updatesIn(readFileSync(save), weights), testLoss }, expected);
+  });
+
+  test("benchmark reports its throughput", async () => {
+    const flags =
+      "--model lenet --batch-size 4 --num-iters 2 --num-batches-per-iter 2 --num-warmup-batches 1 --ranks 2";
+    const { code, events, of } = await shoal("benchmark --json", flags, `--runtime ${runtime}`);
+    expect(code).toBe(0);
+    expect(events[0]).toMatchObject({ event: "start", runtime, adapter: { name: expect.any(String) } });
+    const [first, second] = of("iteration").map(({ imagesPerSecondPerRank }) => imagesPerSecondPerRank);
+    expect(events.at(-1).imagesPerSecond).toBeCloseTo(first + second);
+  });
+
+  test("Ctrl-C ends a run, and keeps its weights", async () => {
+    const save = join(folderOf(), "weights.safetensors");
+    const run = startShoal("federate --rounds 100000", SHORT, `--runtime ${runtime} --save`, [save]);
+    await run.printed(/"event":"round"/);
+    run.child.kill("SIGINT");
+    const { code, events } = await run.finished;
+    expect([code, events.at(-1).reason]).toEqual([130, "stopped"]);
+    expect((await shoal("inspect", [save])).stdout).toContain("44,426 values, of lenet");
+  });
+});
+
+test("quick reaches 72%", async () => {
+  const { code, events, of } = await shoal("federate --preset quick --json");
+  expect([code, events[0].event, events.at(-1).event]).toEqual([0, "start", "done"]);
+  expect(of("round").map(({ round }) => round)).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
+  expect(Math.max(...of("round").map(({ accuracy }) => accuracy))).toBeGreaterThanOrEqual(0.72);
+  // Ten clients each send 19,810 parameters and 336 statistics.
+  expect(of("round")[0]).toMatchObject({ bytesUp: 805_840, bytesDown: 805_840 });
+});
+
+test("1, 2 and 3 workers give the same bits, and another seed does not", async () => {
+  const folder = folderOf();
+  const results = [];
+  for (const flags of ["--workers 1", "--workers 2", "--workers 3", "--seed 1"]) {
+    const save = join(folder, "weights.safetensors");
+    const recipe = "--clients 5 --rounds 2 --train-limit 200 --test-limit 50 --augment crop-flip --json";
+    const { of } = await shoal("federate", recipe, flags, "--save", [save]);
+    results.push([
+      readFileSync(save).toString("base64"),
+      ...of("round").flatMap(({ loss, trainLoss }) => [loss, trainLoss]),
+    ]);
+  }
+  expect(results[1]).toEqual(results[0]);
+  expect(results[2]).toEqual(results[0]);
+  expect(results[3][0]).not.toBe(results[0][0]);
+});
+
+test("twenty short runs on several workers all exit with 0", async () => {
+  const codes = [];
+  for (let run = 0; run < 20; run++) {
+    codes.push((await shoal(run % 2 ? "train --ranks 2 --steps 1" : "federate --workers 3 --rounds 1", SHORT)).code);
+  }
+  expect(codes).toEqual(new Array(20).fill(0));
+});
+
+test("--max-time ends a run early with an evaluation, and --min-accuracy judges it", async () => {
+  const { code, events, stderr } = await shoal("train --epochs 100000 --max-time 6 --min-accuracy 0.99", SHORT);
+  expect(events.at(-1)).toMatchObject({ event: "done", reason: "max-time" });
+  expect([code, stderr]).toEqual([3, expect.stringContaining("--min-accuracy asks for 99.0%")]);
+});
+
+test("--schedule sets each step's rate", async () => {
+  const { of } = await shoal("train --steps 4 --print-every 1 --lr 0.01 --schedule linear", SHORT);
+  expect(of("step").map(({ lr }) => lr)).toEqual([0.01, 0.0075, 0.005, 0.0025]);
+});
+
+test("--out keeps the run, and refuses to write over one", async () => {
+  const out = join(folderOf(), "run");
+  const { events } = await shoal("federate --rounds 1", SHORT, "--out", [out]);
+  const record = readFileSync(join(out, "run.json"), "utf8");
+  expect(JSON.parse(record)).toMatchObject({ format: 1, events });
+  const again = await shoal("federate --rounds 1", SHORT, "--out", [out]);
+  expect([again.code, again.stderr]).toEqual([2, expect.stringContaining("already holds a run")]);
+  expect(readFileSync(join(out, "run.json"), "utf8")).toBe(record);
+  const next = await shoal("federate --rounds 0", SHORT, "--init", [join(out, "model.safetensors")]);
+  expect(next.events.at(-1).loss).toBe(events.at(-1).loss);
+});

@@ -1,0 +1,40 @@
+// docs/options.md is written from the option table. After a change, update it with `npx vitest run -u options-page`.
+
+import { expect, test } from "vitest";
+import { CLI_FLAGS, COMMAND_SPECS } from "../../src/cli/flags.ts";
+import { COMMAND_DEFAULTS, flagOf, OPTION_GROUPS } from "../../src/experiment/options.ts";
+import { PRESETS } from "../../src/experiment/presets.ts";
+
+function table(header, rows) {
+  return [header, header.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+}
+
+function flagTable(flags) {
+  const rows = Object.entries(flags).map(([name, { type, default: value, help }]) => {
+    const commands = Object.entries(COMMAND_SPECS).filter(([, { groups }]) =>
+      groups.some((group) => name in group.flags),
+    );
+    const special = Object.entries(COMMAND_DEFAULTS).filter(([, defaults]) => name in defaults);
+    const defaults = [value ?? "unset", ...special.map(([command, defaults]) => `${command}: ${defaults[name]}`)];
+    const values = type.kind === "text" && type.choices ? `${type.expects}: ${type.choices.join(", ")}` : type.expects;
+    return [`\`${flagOf(name)}\``, help, values, defaults.join("; "), commands.map(([command]) => command).join(", ")];
+  });
+  return table(["Flag", "Meaning", "Values", "Default", "Commands"], rows);
+}
+
+test("docs/options.md is current", async () => {
+  const presets = Object.entries(PRESETS).map(([name, { title, command, options }]) => {
+    const flags = Object.entries(options).map(([option, value]) => `${flagOf(option)} ${value}`);
+    return [`\`${name}\``, title, `\`${command} ${flags.join(" ")}\``];
+  });
+  const sections = [
+    "# Options",
+    "The page's form has the same options as the command line. [Command line](command-line.md) says how flags are written.",
+    ...OPTION_GROUPS.flatMap(({ title, options }) => [`## ${title}`, flagTable(options)]),
+    "## Command line only",
+    flagTable(CLI_FLAGS),
+    "## Presets",
+    table(["Preset", "Experiment", "The same as"], presets),
+  ];
+  await expect(`${sections.join("\n\n")}\n`).toMatchFileSnapshot("../../docs/options.md");
+});

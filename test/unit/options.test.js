@@ -1,0 +1,69 @@
+import { expect, test } from "vitest";
+import { COMMAND_SPECS } from "../../src/cli/flags.ts";
+import { helpText, parseCommand, parseInvocation } from "../../src/cli/parse.ts";
+import { flagOf } from "../../src/experiment/options.ts";
+import { resolveExperiment } from "../../src/experiment/resolve.ts";
+
+function resolve(line) {
+  const [command, ...args] = line.split(" ");
+  const { flags, given } = parseInvocation(parseCommand(command), args);
+  return resolveExperiment({ command, preset: flags.preset, given });
+}
+
+test("the preset quick is the documented experiment", () => {
+  expect(resolve("federate --preset quick").options).toMatchObject({
+    arch: "resnet8_tiny",
+    clients: 10,
+    partition: "dirichlet",
+    alpha: 0.5,
+    rounds: 10,
+    batchSize: 32,
+    lr: 0.05,
+    momentum: 0.9,
+  });
+});
+
+test("flags take - or _, a space or =, and any case of boolean", () => {
+  const { options } = resolve("federate --batch_size=8 --local-epochs 2 --shuffle FALSE --normalize --nesterov=True");
+  expect(options).toMatchObject({ batchSize: 8, localEpochs: 2, shuffle: false, normalize: true, nesterov: true });
+});
+
+test("a flag wins over a preset wherever it stands, and over an earlier flag", () => {
+  expect(resolve("federate --clients 3 --rounds 1 --preset quick --rounds 2").options).toMatchObject({
+    clients: 3,
+    rounds: 2,
+  });
+});
+
+test.each([
+  ["federate --clinets 3", /no flag --clinets\. Did you mean --clients\?/],
+  ["fedrate", /Did you mean federate\?/],
+  ["federate --clients 0", /--clients must be a whole number from 1/],
+  ["federate --clients 2.5", /--clients must be a whole number/],
+  ["federate --lr fast", /--lr must be a number/],
+  ["federate --lr -1", /--lr must be a number of 0 or more/],
+  ["federate --lr", /--lr needs a value/],
+  ["federate --shuffle maybe", /--shuffle must be 1, 0, true or false/],
+  ["federate --preset slow", /--preset must be quick/],
+  ["federate --min-accuracy 72", /from 0 to 1/],
+  ["federate --epochs 2", /no flag --epochs/],
+  ["train --arch wide_resnet17_2", /the depth D is 10, 16/],
+  ["train --epochs 1 --steps 1", /not both/],
+  ["train --nesterov --momentum 0", /needs a --momentum/],
+  ["train extra", /does not expect "extra"/],
+])("%s is refused", (line, message) => {
+  expect(() => resolve(line)).toThrow(
+    expect.objectContaining({ name: "InputError", message: expect.stringMatching(message) }),
+  );
+});
+
+test("a flag that would have no effect gives a warning", () => {
+  expect(resolve("federate --partition iid --alpha 2").warnings).toEqual([
+    "--alpha has no effect, because --partition is iid.",
+  ]);
+});
+
+test.each(Object.entries(COMMAND_SPECS))("%s --help lists every flag", (command, { groups }) => {
+  const help = helpText(command);
+  for (const name of groups.flatMap(({ flags }) => Object.keys(flags))) expect(help).toContain(flagOf(name));
+});
