@@ -12,6 +12,14 @@ export interface Series {
 
 const HEIGHT = 220;
 
+/** The value under the pointer, or else the latest. */
+function legendValue(format: (value: number) => string): uPlot.Series.Value {
+  return (plot, pointed, series, index) => {
+    const value = index === null ? Array.from(plot.data[series] ?? []).findLast((y) => y != null) : pointed;
+    return value == null ? "–" : format(value);
+  };
+}
+
 class Chart extends ShoalElement {
   static override properties = {
     heading: {},
@@ -94,9 +102,9 @@ class Chart extends ShoalElement {
         },
       ],
       series: [
-        { label: this.unit },
+        { label: this.unit, value: legendValue(String) },
         ...this.series.map(({ label, colour: name }): uPlot.Series => {
-          const value = (_: uPlot, y: number | null): string => (y === null ? "–" : this.format(y));
+          const value = legendValue((y) => this.format(y));
           return { label, stroke: colour(name), width: 2, spanGaps: true, value };
         }),
       ],

@@ -1,0 +1,70 @@
+// The checks that are too long for `npm test`: npm run reproduce -- JOB [PATH]
+
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { shoal } from "../support/cli.js";
+
+const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
+const mean = (values) => values.reduce((a, b) => a + b) / values.length;
+
+async function run(...parts) {
+  const result = await shoal(...parts, "--json");
+  if (result.code !== 0) throw new Error(result.stderr.replace(/^error: /, "").trim());
+  const [start, done] = [result.events[0], result.events.at(-1)];
+  return { ...result, done, where: `${start.runtime} on ${start.adapter?.name}, ${done.seconds.toFixed(0)} s` };
+}
+
+function check(holds, finding) {
+  console.log(`${holds ? "ok    " : "MISSED"} ${finding}`);
+  if (!holds) process.exitCode = 1;
+}
+
+function dataPath(path) {
+  if (!path) throw new Error("This job needs the path of CIFAR-10 in its binary form.");
+  return resolve(process.env.INIT_CWD ?? ".", path);
+}
+
+const JOBS = {
+  async quick() {
+    for (const runtime of ["deno", "chromium"]) {
+      const { done, where } = await run(`federate --preset quick --runtime ${runtime}`);
+      check(done.bestAccuracy >= 0.72, `best round ${percent(done.bestAccuracy)}, of 72% needed (${where})`);
+    }
+  },
+
+  async cifar(path) {
+    const oracle = JSON.parse(readFileSync(new URL("../oracle/fixtures/cifar.json", import.meta.url), "utf8"));
+    if ((await run("inspect", [dataPath(path)])).of("dataset")[0].pixelSum !== oracle.pixelSum) {
+      throw new Error("PyTorch's accuracies are for other data. Run test/oracle/cifar.py on this first.");
+    }
+    const flags = Object.entries(oracle.options).map(
+      ([name, value]) => `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}=${value}`,
+    );
+    const accuracies = [];
+    for (const seed of oracle.seeds) {
+      const { done, where } = await run("train --data", [dataPath(path), ...flags, "--seed", seed]);
+      console.log(`seed ${seed}: ${percent(done.accuracy)} (${where})`);
+      accuracies.push(done.accuracy);
+    }
+    const [ours, theirs] = [mean(accuracies), mean(oracle.accuracies)];
+    check(Math.abs(ours - theirs) <= 0.05, `mean ${percent(ours)}, within 5 points of PyTorch's ${percent(theirs)}`);
+  },
+
+  async wide(path) {
+    const recipe =
+      "--arch wide_resnet16_8 --steps 12 --batch-size 8 --train-limit 8 --test-limit 16 --normalize --print-every 1";
+    const { of, where } = await run("train", recipe, "--data", [dataPath(path)]);
+    const losses = of("step").map(({ loss }) => loss);
+    const fall = `${losses[0].toFixed(3)} to ${losses.at(-1).toFixed(3)}`;
+    check(losses.at(-1) < 0.8 * losses[0], `12 steps on one batch take the loss from ${fall} (${where})`);
+  },
+};
+
+const [name, path] = process.argv.slice(2);
+try {
+  if (!Object.hasOwn(JOBS, name)) throw new Error(`Name a job: ${Object.keys(JOBS).join(", ")}.`);
+  await JOBS[name](path);
+} catch (error) {
+  console.error(`error: ${error.message}`);
+  process.exitCode = 2;
+}
