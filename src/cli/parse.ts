@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { closest } from "fastest-levenshtein";
+import { closest, distance } from "fastest-levenshtein";
 import { InputError } from "../core/errors.ts";
 import { VERSION } from "../core/version.ts";
 import { BOOLEAN_WORD } from "../experiment/option-types.ts";
@@ -54,12 +54,26 @@ export function parseCommand(word: string): CliCommand {
   throw new InputError(`There is no command "${word}". Did you mean ${closest(word, names)}?`);
 }
 
+function flagsOf(command: CliCommand): Map<string, { name: string; type: Flag["type"] }> {
+  const { groups }: CommandSpec = COMMAND_SPECS[command];
+  return new Map(
+    groups.flatMap(({ flags }) => Object.entries(flags)).map(([name, { type }]) => [flagOf(name), { name, type }]),
+  );
+}
+
+function adviceOn(unknown: string, command: CliCommand): string {
+  const owners = (Object.keys(COMMAND_SPECS) as CliCommand[]).filter((other) => flagsOf(other).has(unknown));
+  if (owners.length > 0) return `It belongs to ${owners.join(" and ")}.`;
+  const names = [...flagsOf(command).keys()];
+  const nearest = names.find((name) => name.startsWith(unknown)) ?? closest(unknown, names);
+  const near = nearest.startsWith(unknown) || distance(unknown, nearest) <= Math.max(2, unknown.length / 3);
+  return near ? `Did you mean ${nearest}?` : `The nearest is ${nearest}; see shoal ${command} --help.`;
+}
+
 /** Flags are read in order, so a later one wins. */
 export function parseInvocation(command: CliCommand, args: readonly string[]): Invocation {
   const spec: CommandSpec = COMMAND_SPECS[command];
-  const known = new Map(
-    spec.groups.flatMap(({ flags }) => Object.entries(flags)).map(([name, { type }]) => [flagOf(name), { name, type }]),
-  );
+  const known = flagsOf(command);
   const invocation: Invocation = { command, flags: {}, given: {} };
   const words = [...args];
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
@@ -73,17 +87,17 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
     const [written, inline] = word.split(/=(.*)/s);
     const spelled = written.replaceAll("_", "-");
     const flag = known.get(ALIASES.get(spelled) ?? spelled);
-    if (!flag)
-      throw new InputError(`${command} has no flag ${written}. Did you mean ${closest(spelled, [...known.keys()])}?`);
+    if (!flag) throw new InputError(`${command} has no flag ${written}. ${adviceOn(spelled, command)}`);
 
     const hasNext = words.length > 0 && !words[0].startsWith("--");
     const bare = flag.type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
     const value = inline ?? (bare ? "true" : hasNext ? words.shift() : undefined);
     if (value === undefined) throw new InputError(`${written} needs a value: ${flag.type.expects}.`);
     const parsed = parseValue<unknown>(flag.name, flag.type, value);
-    if (flag.name === "noCuda" && parsed) invocation.given.adapter = "software";
+    if (flag.name === "adapter") invocation.flags.noCuda = false;
     Object.assign(flag.name in CLI_FLAGS ? invocation.flags : invocation.given, { [flag.name]: parsed });
   }
+  if (invocation.flags.noCuda) invocation.given.adapter = "software";
   if (spec.argument && invocation.argument === undefined) throw new InputError(`${command} needs a ${spec.argument}.`);
   return invocation;
 }

@@ -9,6 +9,7 @@ import {
   formatShape,
 } from "../core/format.ts";
 import { print, printError, showStatus } from "./output.ts";
+import { profileLines } from "./profile-table.ts";
 
 export const reportJson: Emit = (event) => {
   if (event.event !== "progress") print(JSON.stringify(event));
@@ -30,7 +31,7 @@ const ENDINGS = { completed: "Finished in", stopped: "Stopped after", "max-time"
 
 function ending({ reason, seconds, accuracy, bestAccuracy = 0 }: DoneEvent): string {
   const result =
-    accuracy === undefined ? "" : ` Accuracy ${formatPercent(accuracy)}, at best ${formatPercent(bestAccuracy)}.`;
+    accuracy === undefined ? "" : ` Last accuracy ${formatPercent(accuracy)}, at best ${formatPercent(bestAccuracy)}.`;
   return `${ENDINGS[reason]} ${formatDuration(seconds)}.${result}`;
 }
 
@@ -104,6 +105,7 @@ export class TextReporter {
     if (event.event === "iteration") {
       return [`Iter #${event.iteration}: ${event.imagesPerSecondPerRank.toFixed(1)} img/sec per ${device}`];
     }
+    if (event.event === "profile") return profileLines(event);
     if (event.event !== "done") return [];
     const { imagesPerSecond: total, imagesPerSecondSpread: spread = 0 } = event;
     const rate = (divisor: number): string =>

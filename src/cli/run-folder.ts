@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { InputError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { newRunRecord } from "../experiment/run-record.ts";
@@ -27,6 +27,10 @@ export class RunFolder {
 
   get weightsPath(): string {
     return join(this.folder, FILES.weights);
+  }
+
+  keepsRecordAt(path: string): boolean {
+    return [FILES.record, FILES.log].some((name) => resolve(this.folder, name) === resolve(path));
   }
 
   /** Nothing is written until the model is ready, so a run that is refused leaves the folder free for the next try. */

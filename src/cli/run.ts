@@ -1,4 +1,4 @@
-import { messageOf } from "../core/errors.ts";
+import { InputError, messageOf } from "../core/errors.ts";
 import type { DoneEvent, Emit } from "../core/events.ts";
 import { formatPercent } from "../core/format.ts";
 import type { Inputs } from "../experiment/inputs.ts";
@@ -40,8 +40,11 @@ function judge({ accuracy }: DoneEvent, minAccuracy?: number): number {
 export async function runCommand(command: Command, { flags, given }: Invocation, report: Emit): Promise<number> {
   const experiment = resolveExperiment({ command, preset: flags.preset, given });
   const inputs = await findInputs(experiment.options);
-  if (flags.save) await requireWritable(flags.save);
   const folder = flags.out ? await RunFolder.claim(flags.out) : undefined;
+  if (flags.save) await requireWritable(flags.save);
+  if (flags.save && folder?.keepsRecordAt(flags.save)) {
+    throw new InputError(`--out writes its record to ${flags.save}. Give --save another path.`);
+  }
   const emit: Emit = (event) => {
     folder?.add(event);
     report(event);
@@ -54,7 +57,9 @@ export async function runCommand(command: Command, { flags, given }: Invocation,
     const context = { platform: denoPlatform, inputs, emit, signal };
     const outcome = await (chromium ? chromium.run(experiment, context) : runExperiment(experiment, context));
     const paths = command === "benchmark" ? [] : [flags.save, folder?.weightsPath].filter((path) => path !== undefined);
-    await storeWeights(outcome, paths);
+    const { reason, rounds, steps } = outcome.done;
+    if (reason === "completed" || rounds || steps) await storeWeights(outcome, paths);
+    else if (paths.length > 0) emit({ event: "warning", message: "Nothing was trained, so no weights were written." });
     await folder?.finish(outcome.done);
     report(outcome.done);
     return signal.aborted ? signal.reason : judge(outcome.done, flags.minAccuracy);

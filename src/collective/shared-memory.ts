@@ -1,5 +1,4 @@
 import { AbortedError, RunError } from "../core/errors.ts";
-import { formatDuration } from "../core/format.ts";
 import { MIB, range, share } from "../core/math.ts";
 import type { ProcessGroup, Values } from "./process-group.ts";
 
@@ -130,7 +129,7 @@ export class SharedMemoryGroup implements ProcessGroup {
       if (Atomics.load(control, ABORTED)) throw new AbortedError();
       if (performance.now() >= deadline) {
         throw new RunError(
-          `Rank ${this.rank} waited ${formatDuration(this.timeoutSeconds)} in ${describeCall(call)} for rank ` +
+          `Rank ${this.rank} waited ${this.timeoutSeconds} s in ${describeCall(call)} for rank ` +
             `${missing.join(", ")}. If that rank is only slow, raise --timeout.`,
         );
       }

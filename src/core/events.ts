@@ -84,7 +84,8 @@ export interface EpochEvent extends Metrics {
   event: "epoch";
   epoch: number;
   step: number;
-  trainLoss: number;
+  /** Absent if the epoch had no steps. */
+  trainLoss?: number;
   seconds: number;
 }
 
@@ -93,6 +94,25 @@ export interface IterationEvent {
   /** From 0, as Horovod counts. */
   iteration: number;
   imagesPerSecondPerRank: number;
+}
+
+/** The dispatches of a step that share a name, added together. */
+export interface KernelTiming {
+  name: string;
+  dispatches: number;
+  seconds: number;
+  flops: number;
+  /** Of the tensors that they read and write, each counted once for each dispatch. */
+  bytes: number;
+}
+
+export interface ProfileEvent {
+  event: "profile";
+  timer: "timestamps" | "host";
+  /** Of a kernel that only multiplies and adds, and of one that only copies. */
+  ceilings: { flopsPerSecond: number; bytesPerSecond: number };
+  /** Slowest first. */
+  kernels: KernelTiming[];
 }
 
 /** Comes several times a second, for live displays. It is not stored, and `--json` leaves it out. */
@@ -142,6 +162,7 @@ export type RunEvent =
   | StepEvent
   | EpochEvent
   | IterationEvent
+  | ProfileEvent
   | ProgressEvent
   | WarningEvent
   | DoneEvent

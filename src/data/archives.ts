@@ -29,8 +29,13 @@ export async function readPlain(file: SourceFile): Promise<Bytes> {
 }
 
 async function unzip(bytes: Bytes): Promise<[string, Uint8Array][]> {
-  const { unzipSync } = await import("fflate");
-  return Object.entries(unzipSync(bytes));
+  const { Uint8ArrayReader, ZipReader } = await import("@zip.js/zip.js/lib/zip-core-native.js");
+  const reader = new ZipReader(new Uint8ArrayReader(bytes), { useWebWorkers: false, checkCrc32: true });
+  const files: [string, Uint8Array][] = [];
+  for (const entry of await reader.getEntries()) {
+    if (!entry.directory) files.push([entry.filename, new Uint8Array(await entry.arrayBuffer())]);
+  }
+  return files;
 }
 
 async function untar(bytes: Bytes): Promise<[string, Uint8Array][]> {

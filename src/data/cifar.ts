@@ -13,6 +13,7 @@ import { transposeEach } from "./layout.ts";
 const PLANE_BYTES = 32 * 32;
 const IMAGE_BYTES = 3 * PLANE_BYTES;
 const RECORD_BYTES = 1 + IMAGE_BYTES;
+const OFFICIAL = { batches: 5, records: 10_000 };
 
 async function readBatches(files: SourceFile[]): Promise<RawSplit> {
   const batches = await Promise.all(files.map((file) => file.read()));
@@ -47,6 +48,10 @@ export const cifar: DatasetFormat = {
     const gap = batches.findIndex(({ path }, index) => baseName(path).toLowerCase() !== `data_batch_${index + 1}.bin`);
     if (batches.length === 0 || gap >= 0) throw new InputError(`${name} lacks data_batch_${Math.max(0, gap) + 1}.bin.`);
     const test = requireFile(name, files, /^test_batch\.bin$/i, "test_batch.bin");
-    return makeDataset(name, await readBatches(batches), await readBatches([test]), await readClasses(files));
+    const train = await readBatches(batches);
+    if (batches.length < OFFICIAL.batches && train.labels.length === batches.length * OFFICIAL.records) {
+      throw new InputError(`${name} lacks data_batch_${batches.length + 1}.bin. To use less data, give --train-limit.`);
+    }
+    return makeDataset(name, train, await readBatches([test]), await readClasses(files));
   },
 };

@@ -29,7 +29,8 @@ export function identify(dataset: Dataset, expected?: KnownDataset): Dataset {
       `--dataset asks for ${expected}, but ${dataset.name} holds ${holds}. Change one, or drop --dataset.`,
     );
   }
-  const name = found ?? expected;
+  // The start of a dataset may lack some classes, so too few are no proof against it, and no proof for it either.
+  const name = found ?? (expected && dataset.classes.length === KNOWN[expected].classes.length ? expected : undefined);
   const numbered = dataset.classes.every((label, index) => label === String(index));
   return name && numbered ? { ...dataset, classes: KNOWN[name].classes } : dataset;
 }

@@ -35,32 +35,38 @@ function findCandidates(files: SourceFile[]): Candidate[] {
   );
 }
 
-/** Loose files if there are any, since an archive beside them is usually the one that they came from. */
-async function candidatesIn({ files }: Source): Promise<Candidate[]> {
-  const loose = findCandidates(files);
-  if (loose.length > 0) return loose;
+async function packedCandidates({ files }: Source): Promise<Candidate[]> {
   const archives = files.length === 1 ? files : files.filter(({ path }) => ARCHIVE.test(path));
   return findCandidates((await Promise.all(archives.map(unpack))).flat());
 }
 
-/** Reads the dataset in a file or folder. With `expected`, finding a different one is an error. */
-export async function loadDataset(source: Source, expected?: KnownDataset): Promise<Dataset> {
-  const candidates = await candidatesIn(source);
+async function readOne(name: string, candidates: Candidate[], expected?: KnownDataset): Promise<Dataset> {
   if (candidates.length === 0) {
     throw new InputError(
-      `Found no dataset in ${source.name}. Shoal reads a folder of IDX files, CIFAR-10's binary form as a folder or ` +
+      `Found no dataset in ${name}. Shoal reads a folder of IDX files, CIFAR-10's binary form as a folder or ` +
         ".tar.gz, and .npz files with x_train, y_train, x_test and y_test.",
     );
   }
   const read = async ({ format, files }: Candidate): Promise<Dataset> =>
-    identify(await format.read(source.name, files), expected);
+    identify(await format.read(name, files), expected);
   if (candidates.length === 1) return read(candidates[0]);
 
   const attempts = expected ? await Promise.allSettled(candidates.map(read)) : [];
   const matches = attempts.filter((attempt) => attempt.status === "fulfilled");
   if (matches.length === 1) return matches[0].value;
   const folders = formatList(candidates.map(({ folder }) => folder));
-  throw new InputError(`${source.name} holds several datasets: ${folders}. Give the path of one.`);
+  throw new InputError(`${name} holds several datasets: ${folders}. Give the path of one.`);
+}
+
+/** Reads the dataset in a file or folder. With `expected`, finding a different one is an error. */
+export async function loadDataset(source: Source, expected?: KnownDataset): Promise<Dataset> {
+  const readPacked = async (): Promise<Dataset> => readOne(source.name, await packedCandidates(source), expected);
+  // Loose files come first, since an archive beside them is usually the one that they came from.
+  const loose = findCandidates(source.files);
+  if (loose.length === 0) return readPacked();
+  return readOne(source.name, loose, expected).catch((error) =>
+    expected ? readPacked().catch(() => Promise.reject(error)) : Promise.reject(error),
+  );
 }
 
 /** The first 6,000 training and 1,000 test images of Fashion-MNIST, which ship in public/. */

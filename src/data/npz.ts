@@ -52,7 +52,7 @@ function toLabels({ path, shape, values }: NumpyArray): ArrayLike<number> {
 }
 
 export const npz: DatasetFormat = {
-  marker: /\.npy$/i,
+  marker: /^[xy]_(train|test)\.npy$/i,
   async read(name, files) {
     const arrays = ["x_train", "x_test", "y_train", "y_test"].map((key) =>
       requireFile(name, files, new RegExp(`^${key}\\.npy$`, "i"), `the array ${key}`),

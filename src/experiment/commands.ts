@@ -91,6 +91,10 @@ async function benchmark(session: Session, setting: Setting): Promise<void> {
       const deviation = Math.sqrt(sum(rates.map((rate) => (rate - mean) ** 2)) / rates.length);
       Object.assign(summary, { imagesPerSecond: mean * ranks, imagesPerSecondSpread: 1.96 * deviation * ranks });
     }
+    if (!options.profile) return;
+    meter.describe = () => ({ activity: "Profiling" });
+    const [profile] = await pool.all(async (worker, rank) => (rank === 0 ? worker.profile() : undefined));
+    if (profile) emit(profile);
   } finally {
     meter.close();
   }

@@ -114,6 +114,12 @@ const timing = {
   numWarmupBatches: option("Warm-up batches", integer(0, 1e6), 10, "Steps before timing starts."),
   numBatchesPerIter: option("Batches per iteration", integer(1, 1e6), 10, "Steps in each timed iteration."),
   numIters: option("Iterations", integer(1, 1e6), 10, "Timed iterations."),
+  profile: option(
+    "Profile",
+    boolean,
+    false,
+    "Then time each kernel, and the adapter's multiply-add and copy ceilings.",
+  ),
 };
 
 const model = {

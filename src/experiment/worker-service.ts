@@ -1,8 +1,10 @@
 import { type GroupMemory, SharedMemoryGroup } from "../collective/shared-memory.ts";
+import type { ProfileEvent } from "../core/events.ts";
 import { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
 import { ClientHost, type ClientJob, type EvaluationJob } from "../federated/client-host.ts";
 import { Gpu } from "../gpu/gpu.ts";
+import { profileSteps } from "../graph/profiler.ts";
 import { findModel } from "../models/registry.ts";
 import type { Totals } from "../nn/metrics.ts";
 import { Model, type Weights } from "../nn/model.ts";
@@ -50,6 +52,11 @@ export class WorkerService {
 
   timeSteps(job: TimedJob): Promise<number | undefined> {
     return timeSteps(this.context, job);
+  }
+
+  profile(): Promise<ProfileEvent> {
+    const { trainer, stop } = this.context;
+    return profileSteps(trainer.gpu, [trainer.training], trainer.memory.plan.target, stop.throwIfRequested);
   }
 
   trainClient(job: ClientJob): Promise<Totals> {

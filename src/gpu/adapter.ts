@@ -29,6 +29,12 @@ export function limitsOf(source: { limits: GPUSupportedLimits }): Limits {
   return Object.fromEntries(USEFUL_LIMITS.map((name) => [name, source.limits[name]])) as Limits;
 }
 
+const USEFUL_FEATURES: GPUFeatureName[] = ["shader-f16", "subgroups", "timestamp-query"];
+
+export function featuresOf(source: { features: GPUSupportedFeatures }): GPUFeatureName[] {
+  return USEFUL_FEATURES.filter((name) => source.features.has(name));
+}
+
 export function summarizeAdapter({ info }: GPUAdapter): AdapterSummary {
   const name = info.description || [info.vendor, info.architecture, info.device].filter(Boolean).join(" ");
   // A software adapter that is the only one may be offered without the fallback mark.

@@ -58,6 +58,11 @@ export class CommandStream {
     return full;
   }
 
+  /** Starts a pass of its own for the next dispatches, so that they can be timed. */
+  beginPass(timestampWrites: GPUComputePassTimestampWrites): void {
+    this.pass = this.copies().beginComputePass({ timestampWrites });
+  }
+
   dispatch(pipeline: GPUComputePipeline, bindGroup: GPUBindGroup, [x, y]: readonly [number, number]): void {
     this.pass ??= this.copies().beginComputePass();
     this.pass.setPipeline(pipeline);

@@ -1,6 +1,6 @@
 import { RunError } from "../core/errors.ts";
 import type { AdapterSummary } from "../core/events.ts";
-import { findAdapter, type Limits, limitsOf, summarizeAdapter } from "./adapter.ts";
+import { featuresOf, findAdapter, type Limits, limitsOf, summarizeAdapter } from "./adapter.ts";
 import { CommandStream } from "./commands.ts";
 import { PipelineCache } from "./pipelines.ts";
 
@@ -17,7 +17,10 @@ export class Gpu {
   /** `lowerLimits` holds Shoal to less than the device allows; WebGPU itself never goes below its defaults. */
   static async open(adapterChoice: string, lowerLimits: Partial<Limits> = {}): Promise<Gpu> {
     const adapter = await findAdapter(adapterChoice);
-    const device = await adapter.requestDevice({ requiredLimits: limitsOf(adapter) });
+    const device = await adapter.requestDevice({
+      requiredLimits: limitsOf(adapter),
+      requiredFeatures: featuresOf(adapter),
+    });
     return new Gpu(device, summarizeAdapter(adapter), { ...limitsOf(device), ...lowerLimits });
   }
 

@@ -17,6 +17,7 @@ export function lookUp<K, V>(map: ReadonlyMap<K, V>, key: K): V {
 export class DeviceMemory {
   private readonly buffers: Map<Allocation, GPUBuffer>;
   private readonly textures: Map<Mirror, GPUTexture>;
+  private readonly uniforms: GPUBuffer[] = [];
 
   static allocate(gpu: Gpu, plan: Plan): Promise<DeviceMemory> {
     return gpu.allocate(() => new DeviceMemory(gpu, plan));
@@ -50,6 +51,13 @@ export class DeviceMemory {
     return lookUp(this.textures, mirror);
   }
 
+  /** A buffer for a program's uniform values, which is destroyed with the rest. */
+  createUniforms(size: number): GPUBuffer {
+    const buffer = this.gpu.device.createBuffer({ size, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
+    this.uniforms.push(buffer);
+    return buffer;
+  }
+
   /** Pairs the live rows of `pieces`, one after another, with consecutive parts of `data`. */
   transfers(pieces: readonly Piece[], batch: number, data: ArrayBufferView): Transfer[] {
     let at = 0;
@@ -78,7 +86,7 @@ export class DeviceMemory {
   }
 
   destroy(): void {
-    for (const resource of [...this.buffers.values(), ...this.textures.values()]) resource.destroy();
+    for (const resource of [...this.buffers.values(), ...this.textures.values(), ...this.uniforms]) resource.destroy();
   }
 
   private arenaTransfers(arena: Arena, values: Float32Array): Transfer[] {

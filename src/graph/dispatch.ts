@@ -65,12 +65,24 @@ export class Dispatch {
     this.copies = launch.bindings.flatMap((binding) => this.mirrorCopies(binding, batch));
   }
 
+  get fillsMirrors(): boolean {
+    return this.copies.length > 0;
+  }
+
   encode(): void {
-    const { commands } = this.gpu;
     // An idle dispatch still fills its mirrors, because a later one may count on that.
-    for (const { source, destination, size } of this.copies)
-      commands.copies().copyBufferToTexture(source, destination, size);
-    if (this.grid) commands.dispatch(this.pipeline, this.bindGroup, this.grid);
+    this.encodeCopies();
+    this.encodeKernel();
+  }
+
+  encodeCopies(): void {
+    for (const { source, destination, size } of this.copies) {
+      this.gpu.commands.copies().copyBufferToTexture(source, destination, size);
+    }
+  }
+
+  encodeKernel(): void {
+    if (this.grid) this.gpu.commands.dispatch(this.pipeline, this.bindGroup, this.grid);
   }
 
   /** The full rows of the mirror, then what is left over. */

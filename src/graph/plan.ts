@@ -20,7 +20,10 @@ export class Plan<Name extends string = string> {
   readonly bufferOf: Map<Allocation, Allocation>;
   readonly textures: ReturnType<typeof planTextures>;
 
-  constructor(graphs: Record<Name, Graph>, target: Target) {
+  constructor(
+    graphs: Record<Name, Graph>,
+    readonly target: Target,
+  ) {
     for (const [name, graph] of Object.entries<Graph>(graphs)) {
       graph.prune();
       fuse(graph);

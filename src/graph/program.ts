@@ -29,8 +29,7 @@ export class Program {
     const count = lowering.instructions.length;
     const params = range(divideUp(count, PARAMS_PER_BUFFER)).map((index) => {
       const size = Math.min(PARAMS_PER_BUFFER, count - index * PARAMS_PER_BUFFER) * BINDING_ALIGNMENT;
-      const buffer = gpu.device.createBuffer({ size, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
-      return { buffer, offset: 0, bytes: new Uint8Array(size) };
+      return { buffer: memory.createUniforms(size), offset: 0, bytes: new Uint8Array(size) };
     });
     const instructions = lowering.instructions.map((instruction, index) => {
       if (instruction.kind === "exchange") return instruction;
@@ -45,8 +44,13 @@ export class Program {
     private readonly memory: DeviceMemory,
     private readonly lowering: Lowering,
     private readonly params: Transfer[],
-    readonly instructions: readonly (Dispatch | ExchangePoint)[],
+    private readonly instructions: readonly (Dispatch | ExchangePoint)[],
   ) {}
+
+  /** Those that the latest batch gave something to do. */
+  get dispatches(): Dispatch[] {
+    return this.instructions.filter((instruction) => instruction.kind === "dispatch").filter(({ active }) => active);
+  }
 
   /** Resolves once the step is recorded, which may be well before it has run. */
   async run(step: Step): Promise<void> {
@@ -66,7 +70,7 @@ export class Program {
   }
 
   /** Sizes the dispatches for the step's batch and uploads its inputs. */
-  async prepare({ batch, inputs }: Step): Promise<void> {
+  private async prepare({ batch, inputs }: Step): Promise<void> {
     const { graph } = this.lowering;
     if (!Number.isInteger(batch) || batch < 1 || batch > graph.batchCapacity) {
       throw new RangeError(`This step takes batches of 1 to ${graph.batchCapacity}, not ${batch}.`);

@@ -27,7 +27,7 @@ const MODELS = new Map<string, ModelEntry>([
   ["lenet", { ...MNIST, architecture: lenet }],
 ]);
 
-export const MODEL_NAMES = [...MODELS.keys(), "wide_resnet16_8"];
+export const MODEL_NAMES = [...MODELS.keys(), "wide_resnet16_2", "wide_resnet16_8", "wide_resnet28_10"];
 
 const MAX_WIDE_DEPTH = 100;
 const MAX_WIDEN_FACTOR = 32;

@@ -79,7 +79,7 @@ export class Rank {
       const began = { ms: performance.now(), step: this.step };
       finished = !(await this.trainEpoch(epoch)) || this.step === this.job.steps;
       const totals = await this.sumOverRanks(await trainer.read(this.own));
-      const trainLoss = requireFiniteLoss(totals.loss / Math.max(1, totals.samples), this.when);
+      const trainLoss = totals.samples > 0 ? requireFiniteLoss(totals.loss / totals.samples, this.when) : undefined;
       requireFiniteWeights(this.own, this.when);
       // A stop between epochs leaves nothing new to evaluate.
       const metrics = this.step > began.step || epoch === 1 ? await this.evaluate() : undefined;

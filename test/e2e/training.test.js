@@ -115,3 +115,10 @@ test("--out keeps the run, and refuses to write over one", async () => {
   const next = await shoal("federate --rounds 0", SHORT, "--init", [join(out, "model.safetensors")]);
   expect(next.events.at(-1).loss).toBe(events.at(-1).loss);
 });
+
+test("a run that ends before it has trained leaves an earlier --save file alone", async () => {
+  const save = join(folderOf({ weights: "earlier" }), "weights");
+  const { of } = await shoal("train --max-time 0.001", SHORT, "--save", [save]);
+  expect(of("warning")[0].message).toMatch(/no weights were written/);
+  expect(readFileSync(save, "utf8")).toBe("earlier");
+});

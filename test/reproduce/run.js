@@ -11,7 +11,7 @@ async function run(...parts) {
   const result = await shoal(...parts, "--json");
   if (result.code !== 0) throw new Error(result.stderr.replace(/^error: /, "").trim());
   const [start, done] = [result.events[0], result.events.at(-1)];
-  return { ...result, done, where: `${start.runtime} on ${start.adapter?.name}, ${done.seconds.toFixed(0)} s` };
+  return { ...result, done, where: `${start.runtime} on ${start.adapter?.name}, ${done.seconds?.toFixed(0)} s` };
 }
 
 function check(holds, finding) {

@@ -98,6 +98,7 @@ describe("CIFAR-10", () => {
     const both = { ...mapFiles(idx, ([name, bytes]) => [`idx/${name}`, bytes]), ...cifar };
     await expect(load(both)).rejects.toMatchObject(refusal(/several datasets/));
     expect((await load(both, "cifar10")).shape).toEqual([32, 32, 3]);
+    expect((await load({ ...idx, "cifar.tgz": await tarGz(cifar) }, "cifar10")).shape).toEqual([32, 32, 3]);
   });
 });
 
@@ -113,6 +114,16 @@ describe(".npz", () => {
 
   test("grey images need no channel axis", async () => {
     expect([...(await load(npz("grey"))).train.images]).toEqual(pixels.filter((_, index) => index % 3 === 0));
+  });
+
+  test("a changed byte fails the checksum", async () => {
+    const files = npz("plain");
+    files["plain.npz"][400] ^= 1;
+    await expect(load(files)).rejects.toMatchObject(refusal(/plain.npz is truncated or damaged/));
+  });
+
+  test("is found beside a stray array", async () => {
+    expect((await load({ ...npz("plain"), "notes.npy": "" })).shape).toEqual([6, 5, 3]);
   });
 
   test("pixels and labels out of range are refused", async () => {

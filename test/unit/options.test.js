@@ -46,7 +46,7 @@ test.each([
   ["federate --shuffle maybe", /--shuffle must be 1, 0, true or false/],
   ["federate --preset slow", /--preset must be quick/],
   ["federate --min-accuracy 72", /from 0 to 1/],
-  ["federate --epochs 2", /no flag --epochs/],
+  ["federate --epochs 2", /no flag --epochs. It belongs to train/],
   ["train --arch wide_resnet17_2", /the depth D is 10, 16/],
   ["train --epochs 1 --steps 1", /not both/],
   ["train --nesterov --momentum 0", /needs a --momentum/],

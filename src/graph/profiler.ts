@@ -1,0 +1,73 @@
+import type { KernelTiming, ProfileEvent } from "../core/events.ts";
+import { clamp, MIB, sum } from "../core/math.ts";
+import type { Gpu } from "../gpu/gpu.ts";
+import { Graph } from "./graph.ts";
+import { bindingLimit, type Target } from "./lowering.ts";
+import { map } from "./ops/map.ts";
+import type { Program } from "./program.ts";
+import { withProgram } from "./standalone.ts";
+import { medianTimes, timeFromHost, timerOf } from "./timing.ts";
+
+/** 16 repeats of 8 chains of 4 multiplications and additions. */
+const FLOPS_PER_TURN = 16 * 8 * 4 * 2;
+/** More than a cache holds. */
+const COPY_BYTES = 64 * MIB;
+
+function multiplyAddGraph({ profile, dispatchWork }: Target): Graph {
+  const graph = new Graph(1);
+  const threads = 16 * profile.busyThreads;
+  const turns = clamp(Math.floor(dispatchWork / threads / FLOPS_PER_TURN), 1, 1024);
+  const y = graph.tensor([4 * threads]);
+  const size = () => ({ threads, flops: threads * turns * FLOPS_PER_TURN, params: { turns, factor: 0.5, term: 1 } });
+  graph.record({
+    inputs: [],
+    outputs: [y],
+    effect: true,
+    lower: (lowering) =>
+      lowering.launch({ shader: "multiply-add.wgsl", lanes: 4, bindings: { y: lowering.whole(y) }, size }),
+  });
+  return graph;
+}
+
+function copyGraph({ limits }: Target): Graph {
+  const graph = new Graph(1);
+  graph.output("y", map("a", [graph.tensor([Math.min(COPY_BYTES, bindingLimit(limits)) / 16, 4])]));
+  return graph;
+}
+
+/** How many of a graph's FLOPs or bytes go by in a second. */
+function rateOf(gpu: Gpu, graph: Graph, target: Target, unit: "flops" | "bytes"): Promise<number> {
+  return withProgram(gpu, graph, target, async (program) => {
+    await program.run({ batch: 1, inputs: {} });
+    return sum(program.dispatches.map((dispatch) => dispatch[unit])) / (await timeFromHost(gpu, program.dispatches));
+  });
+}
+
+/** Times each kernel of steps that have just run, and the adapter's ceilings. It runs the steps again, unfed. */
+export async function profileSteps(
+  gpu: Gpu,
+  programs: readonly Program[],
+  target: Target,
+  interrupt: () => void,
+): Promise<ProfileEvent> {
+  const dispatches = programs.flatMap((program) => program.dispatches);
+  const times = await medianTimes(gpu, dispatches, interrupt);
+  const kernels = new Map<string, KernelTiming>();
+  dispatches.forEach(({ launch: { name }, flops, bytes }, index) => {
+    const total = kernels.get(name) ?? { name, dispatches: 0, seconds: 0, flops: 0, bytes: 0 };
+    total.dispatches++;
+    total.seconds += times[index];
+    total.flops += flops;
+    total.bytes += bytes;
+    kernels.set(name, total);
+  });
+  return {
+    event: "profile",
+    timer: timerOf(gpu),
+    ceilings: {
+      flopsPerSecond: await rateOf(gpu, multiplyAddGraph(target), target, "flops"),
+      bytesPerSecond: await rateOf(gpu, copyGraph(target), target, "bytes"),
+    },
+    kernels: [...kernels.values()].sort((a, b) => b.seconds - a.seconds),
+  };
+}
