@@ -1,5 +1,5 @@
 // Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019) over a whole arena, with torch.optim's arithmetic.
-// rates: the learning rate, 1 − β₁ᵗ and 1 − β₂ᵗ
+// rates: the learning rate, 1 − β₁ᵗ, 1 − β₂ᵗ, and a factor for the gradients, which is 0 if the step is to be skipped
 
 #include "lib/thread.wgsl"
 
@@ -21,12 +21,12 @@ struct Params {
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(thread: Thread) {
   let first = threadIndex(thread) * 4;
-  if (first >= p.stride) { return; }
   let rates = loadRates(0);
+  if (first >= p.stride || rates.w == 0) { return; }
   let learningRate = rates.x;
   for (var i = first; i < p.length; i += p.stride) {
     var weight = loadWeights(i);
-    var gradient = loadGradients(i);
+    var gradient = loadGradients(i) * rates.w;
 #if decoupled
     weight -= learningRate * p.weightDecay * weight;
 #else

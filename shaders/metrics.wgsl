@@ -1,5 +1,5 @@
 // Adds a batch to running totals that stay on the device, so that a step reads nothing back.
-// logits: [batch, classes]    labels, loss: [batch]    totals: summed loss, correct answers, samples, this batch's loss
+// logits: [batch, classes]    labels, loss: [batch]    totals: summed loss, correct answers, samples
 
 #include "lib/thread.wgsl"
 #include "lib/value.wgsl"
@@ -8,13 +8,13 @@
 struct Params {
   batch: i32,
   classes: i32,
-  firstPiece: i32,
 }
 
 #input logits
 #input labels
 #input loss
 #output totals
+#output latestLoss
 
 fn prediction(sample: i32) -> u32 {
   var best = 0;
@@ -33,13 +33,11 @@ fn prediction(sample: i32) -> u32 {
 fn main(thread: Thread) {
   var own = vec4f(0);
   for (var sample = i32(thread.local); sample < p.batch; sample += TEAM_SIZE) {
-    let loss = loadLoss(sample);
-    own += vec4f(loss, f32(prediction(sample) == loadLabels(sample)), 1, loss);
+    own += vec4f(loadLoss(sample), f32(prediction(sample) == loadLabels(sample)), 1, 0);
   }
   let batch = teamSum(own, thread);
   if (thread.local == 0) {
-    var totals = loadTotals(0);
-    if (p.firstPiece == 1) { totals.w = 0; }
-    storeTotals(0, totals + batch);
+    storeTotals(0, loadTotals(0) + batch);
+    storeLatestLoss(0, loadLatestLoss(0) + batch.x);
   }
 }

@@ -1,4 +1,5 @@
 // Stochastic gradient descent over a whole arena, with torch.optim.SGD's arithmetic.
+// rates: as in adam.wgsl
 
 #include "lib/thread.wgsl"
 
@@ -19,11 +20,12 @@ struct Params {
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(thread: Thread) {
   let first = threadIndex(thread) * 4;
-  if (first >= p.stride) { return; }
-  let learningRate = loadRates(0).x;
+  let rates = loadRates(0);
+  if (first >= p.stride || rates.w == 0) { return; }
+  let learningRate = rates.x;
   for (var i = first; i < p.length; i += p.stride) {
     let weight = loadWeights(i);
-    var direction = loadGradients(i) + p.weightDecay * weight;
+    var direction = loadGradients(i) * rates.w + p.weightDecay * weight;
 #if momentum
     let velocity = p.momentum * loadVelocity(i) + direction;
     storeVelocity(i, velocity);

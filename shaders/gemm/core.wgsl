@@ -1,8 +1,8 @@
 // C[m, n] = Σₖ A[m, k] · B[k, n], where A and B are views of tensors and are never written out: an implicit GEMM.
 //
-// A direction (forward.wgsl, input-gradient.wgsl or weight-gradient.wgsl) says where the elements live:
+// A direction (forward.wgsl, input-gradient.wgsl, weight-gradient.wgsl or dense.wgsl) says where the elements live:
 //   A[m, k] = readA(rowPlace(m) + depthPlaceA(k))        B[k, n] = readB(depthPlaceB(k) + columnPlace(n))
-// A schedule (register.wgsl or workgroup.wgsl) says which thread multiplies what.
+// A schedule (register.wgsl, quad.wgsl or workgroup.wgsl) says which thread multiplies what.
 // This file stands between them and moves 4×4 blocks. A matrix product is a 1×1 convolution of a 1×1 image.
 
 #include "lib/thread.wgsl"
@@ -63,7 +63,9 @@ fn tapPlace(weight: i32) -> Place {
 }
 
 // block[i] is row i of a 4×4 block. WGSL takes it for a column, so the product A·B is written `b * a`.
-alias Block = mat4x4f;
+// Operands and their products may be f16. Sums of blocks are always f32.
+alias Block = mat4x4<{{precision}}>;
+alias Sums = mat4x4f;
 
 fn rowPlaces(s: Slice, m: i32) -> Places {
   return Places(rowPlace(s, m), rowPlace(s, m + 1), rowPlace(s, m + 2), rowPlace(s, m + 3));

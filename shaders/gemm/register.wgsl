@@ -19,7 +19,7 @@ fn main(thread: Thread) {
 #for i in rowBlocks
   let rows{{i}} = rowPlaces(s, m + {{i}} * 4);
 #for j in columnBlocks
-  var c{{i}}_{{j}} = Block();
+  var c{{i}}_{{j}} = Sums();
 #end
 #end
 
@@ -32,19 +32,10 @@ fn main(thread: Thread) {
 #for i in rowBlocks
     let a{{i}} = blockA(rows{{i}}, depthA);
 #for j in columnBlocks
-    c{{i}}_{{j}} += b{{j}} * a{{i}};
+    c{{i}}_{{j}} += Sums(b{{j}} * a{{i}});
 #end
 #end
   }
 
-#for i in rowBlocks
-#for r in 4
-  if (m + {{i}} * 4 + {{r}} < s.rows) {
-    let row = outputRow(s, m + {{i}} * 4 + {{r}});
-#for j in columnBlocks
-    storeFour(row, n + {{j}} * 4, c{{i}}_{{j}}[{{r}}]);
-#end
-  }
-#end
-#end
+#include "gemm/store-tile.wgsl"
 }

@@ -10,8 +10,8 @@ const TILE_DEPTH = {{depthBlocks}};
 
 // [row of the block][depth][position in the tile]. Threads that differ in position read different banks, and the
 // spare element does the same for threads that differ in depth when they write.
-var<workgroup> stripA: array<array<array<vec4f, TILE_ROWS + 1>, TILE_DEPTH>, 4>;
-var<workgroup> stripB: array<array<array<vec4f, TILE_COLUMNS + 1>, TILE_DEPTH>, 4>;
+var<workgroup> stripA: array<array<array<vec4<{{precision}}>, TILE_ROWS + 1>, TILE_DEPTH>, 4>;
+var<workgroup> stripB: array<array<array<vec4<{{precision}}>, TILE_COLUMNS + 1>, TILE_DEPTH>, 4>;
 
 // The (depth, position) of the block that a slot copies. Slots run along the axis that is contiguous in memory.
 fn slotA(slot: i32) -> vec2i {
@@ -54,7 +54,7 @@ fn main(
   let own = divide(i32(local), COLUMN_THREADS);
 #for i in rowBlocks
 #for j in columnBlocks
-  var c{{i}}_{{j}} = Block();
+  var c{{i}}_{{j}} = Sums();
 #end
 #end
 
@@ -93,7 +93,7 @@ fn main(
 #end
       );
 #for j in columnBlocks
-      c{{i}}_{{j}} += b{{j}} * a{{i}};
+      c{{i}}_{{j}} += Sums(b{{j}} * a{{i}});
 #end
 #end
     }

@@ -1,7 +1,7 @@
 import type { Browser, Page } from "puppeteer-core";
 import { messageOf, RunError } from "../core/errors.ts";
 import type { Emit } from "../core/events.ts";
-import type { SourceFile } from "../core/platform.ts";
+import type { Cache, SourceFile } from "../core/platform.ts";
 import type { Answer, PageDriver, RemoteFile } from "../experiment/driver.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import type { Outcome, RunContext } from "../experiment/runner.ts";
@@ -26,6 +26,16 @@ async function launch(): Promise<Browser> {
     });
   } catch (error) {
     throw new RunError(`Could not start ${executablePath}: ${messageOf(error).trim()}`);
+  }
+}
+
+async function answerFromCache(cache: Cache, request: Request): Promise<Response> {
+  const name = new URL(request.url).searchParams.get("name") ?? "";
+  try {
+    const text = request.method === "PUT" ? await cache.write(name, await request.text()) : await cache.read(name);
+    return Response.json({ text });
+  } catch (error) {
+    return Response.json({ error: messageOf(error) });
   }
 }
 
@@ -58,13 +68,16 @@ export class Chromium {
 
   async run(
     experiment: Experiment,
-    { inputs: { data, init }, signal }: Pick<RunContext, "inputs" | "signal">,
+    { inputs: { data, ...files }, signal, platform }: Omit<RunContext, "emit">,
   ): Promise<Outcome> {
     const stop = (): void => void this.page?.evaluate("shoalDriver.stop()").catch(() => {});
     const done = this.call("run", {
       experiment,
       data: data && { name: data.name, files: data.files.map((file) => this.offer(file)) },
-      init: init && this.offer(init),
+      files: Object.fromEntries(
+        Object.entries(files).flatMap(([name, file]) => (file ? [[name, this.offer(file)]] : [])),
+      ),
+      cacheUrl: this.route((request) => answerFromCache(platform.cache, request)),
     });
     signal.addEventListener("abort", stop);
     if (signal.aborted) stop();

@@ -80,6 +80,10 @@ export const COMMAND_SPECS = {
     summary: "Measure training throughput on random images.",
     groups: [...experimentGroups("benchmark"), own("preset", "runtime", "noCuda", "out", "json", "stack")],
   },
+  tune: {
+    summary: "Time kernels for each layer of a model, and remember the fastest for this adapter.",
+    groups: [...experimentGroups("tune"), own("preset", "runtime", "json", "stack")],
+  },
   inspect: {
     summary: "Say what a dataset or a safetensors file holds.",
     argument: "path",
@@ -91,4 +95,7 @@ export const COMMAND_SPECS = {
 export type CliCommand = keyof typeof COMMAND_SPECS;
 
 /** Other names for flags. */
-export const ALIASES = new Map([["--model", "--arch"]]);
+export const ALIASES = new Map([
+  ["--model", "--arch"],
+  ["--is-amp", "--amp"],
+]);

@@ -1,5 +1,6 @@
 import type { DoneEvent, Emit, Metrics, ProgressEvent, RunEvent } from "../core/events.ts";
 import {
+  describeTuning,
   formatAdapter,
   formatBytes,
   formatCount,
@@ -81,6 +82,8 @@ export class TextReporter {
         return [`loss = ${event.loss.toFixed(4)}, step = ${event.step}${this.logBar}`];
       case "epoch":
         return [`Epoch ${event.epoch}  ${scores(event)}  ${event.seconds.toFixed(1)} s${this.logBar}`];
+      case "tuned":
+        return [`${event.product}: ${describeTuning(event)}`];
       case "done":
         return [ending(event)];
       default:

@@ -15,8 +15,13 @@ import { RunFolder } from "./run-folder.ts";
 
 const MISSED_ACCURACY = 3;
 
-async function findInputs({ data, init }: Options): Promise<Inputs> {
-  return { data: data ? await diskSource(data) : undefined, init: init ? await requireDiskFile(init) : undefined };
+async function findInputs({ data, init, kernelsFrom }: Options): Promise<Inputs> {
+  const file = (path?: string) => (path ? requireDiskFile(path) : undefined);
+  return {
+    data: data ? await diskSource(data) : undefined,
+    init: await file(init),
+    kernelsFrom: await file(kernelsFrom),
+  };
 }
 
 /** Tries every path, so that one which fails does not cost the others. */
@@ -36,7 +41,7 @@ function judge({ accuracy }: DoneEvent, minAccuracy?: number): number {
   return MISSED_ACCURACY;
 }
 
-/** federate, train and benchmark. Returns the exit code. */
+/** The commands that run an experiment. Returns the exit code. */
 export async function runCommand(command: Command, { flags, given }: Invocation, report: Emit): Promise<number> {
   const experiment = resolveExperiment({ command, preset: flags.preset, given });
   const inputs = await findInputs(experiment.options);

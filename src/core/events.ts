@@ -35,6 +35,36 @@ export interface ModelEvent {
   memoryBytes: number;
 }
 
+/** All that decides which kernels a step runs. */
+export interface KernelChoices {
+  schedule: "register" | "workgroup";
+  /** Who shares a long sum. */
+  sums: "thread" | "workgroup" | "subgroup";
+  /** The variant for each matrix product and convolution. */
+  products: Record<string, string>;
+}
+
+/** How the step was compiled. `--kernels-from` reads it back. */
+export interface PlanEvent {
+  event: "plan";
+  kernels: KernelChoices;
+  precision: "f32" | "f16";
+  /** The most samples that pass through the model at once. A larger batch is split. */
+  partSize: number;
+}
+
+/** The tuner has timed one matrix product or convolution. */
+export interface TunedEvent {
+  event: "tuned";
+  product: string;
+  /** The variant that would run without tuning, and the one that will. */
+  standard: string;
+  winner: string;
+  /** Of each candidate whose result was right. */
+  seconds: Record<string, number>;
+  wrong: string[];
+}
+
 export interface PartitionEvent {
   event: "partition";
   /** [client][class]. */
@@ -69,7 +99,11 @@ export interface RoundEvent extends Metrics {
   /** What all the clients together would send and receive in this round. */
   bytesUp: number;
   bytesDown: number;
+  /** With mixed precision, the clients' steps that overflowed. */
+  skippedSteps?: number;
   seconds: number;
+  /** The part of `seconds` in which no worker was training or evaluating. */
+  overheadSeconds: number;
 }
 
 export interface StepEvent {
@@ -86,6 +120,8 @@ export interface EpochEvent extends Metrics {
   step: number;
   /** Absent if the epoch had no steps. */
   trainLoss?: number;
+  /** With mixed precision, the steps that overflowed. */
+  skippedSteps?: number;
   seconds: number;
 }
 
@@ -155,6 +191,8 @@ export type RunEvent =
   | StartEvent
   | DatasetEvent
   | ModelEvent
+  | PlanEvent
+  | TunedEvent
   | PartitionEvent
   | BaselineEvent
   | ClientEvent

@@ -1,4 +1,4 @@
-import type { AdapterSummary } from "./events.ts";
+import type { AdapterSummary, TunedEvent } from "./events.ts";
 
 export function formatCount(count: number): string {
   return count.toLocaleString("en-US");
@@ -34,4 +34,13 @@ export function formatList(items: readonly string[], most = 3): string {
 
 export function formatAdapter({ name, software }: AdapterSummary): string {
   return software ? `${name} (a software adapter: it runs on the CPU)` : name;
+}
+
+export function describeTuning({ standard, winner, seconds, wrong }: TunedEvent): string {
+  const gain =
+    winner === standard
+      ? "the standard kernel"
+      : `${(seconds[standard] / seconds[winner]).toFixed(2)}× as fast as ${standard}`;
+  const faults = wrong.length > 0 ? `; wrong on this adapter: ${formatList(wrong)}` : "";
+  return `${winner}, ${(1000 * seconds[winner]).toPrecision(3)} ms, ${gain}${faults}`;
 }

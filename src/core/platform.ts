@@ -11,9 +11,16 @@ export interface Source {
   files: SourceFile[];
 }
 
+/** Small texts that outlive a run, and that can be made again if they are lost. */
+export interface Cache {
+  read(name: string): Promise<string | undefined>;
+  write(name: string, text: string): Promise<void>;
+}
+
 /** All that differs between a browser and Deno. */
 export interface Platform {
   runtime: string;
+  cache: Cache;
   startWorker(): Worker;
   /** Called once the worker has destroyed its device, or has failed to in time. */
   releaseWorker(worker: Worker): void;

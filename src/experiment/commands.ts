@@ -100,9 +100,33 @@ async function benchmark(session: Session, setting: Setting): Promise<void> {
   }
 }
 
+async function tune(session: Session, setting: Setting): Promise<void> {
+  const { options, tuning, emit } = setting;
+  const pool = await session.openPool(setting, 1, {
+    batchSize: options.batchSize,
+    exchangeGradients: false,
+    evaluates: true,
+  });
+  const keys = Object.keys(session.kernels?.products ?? {});
+  const began = performance.now();
+  for (const [done, key] of keys.entries()) {
+    const secondsLeft = done > 0 ? ((performance.now() - began) / 1000 / done) * (keys.length - done) : undefined;
+    emit({
+      event: "progress",
+      activity: `Tuning ${done + 1} of ${keys.length}`,
+      fraction: done / keys.length,
+      secondsLeft,
+    });
+    const [result] = await pool.all((worker) => worker.tune(key));
+    await tuning.add(key, result.winner);
+    emit(result);
+  }
+}
+
 /** Each throws AbortedError if it is cut short. */
 export const COMMAND_RUNNERS: Record<Command, (session: Session, setting: Setting) => Promise<void>> = {
   federate,
   train,
   benchmark,
+  tune,
 };

@@ -12,7 +12,10 @@ export interface RemoteFile {
 export interface DrivenRun {
   experiment: Experiment;
   data?: { name: string; files: RemoteFile[] };
-  init?: RemoteFile;
+  /** The other inputs, by name. */
+  files: Record<string, RemoteFile>;
+  /** The browser's storage lasts for one run, so the command line keeps the cache. It answers GET and PUT with `?name=`. */
+  cacheUrl: string;
 }
 
 /** An error would lose its name on the way out of the page. */

@@ -1,5 +1,4 @@
 import { InputError } from "../core/errors.ts";
-import type { Emit } from "../core/events.ts";
 import { formatCount } from "../core/format.ts";
 import { product } from "../core/math.ts";
 import type { Platform, Source, SourceFile } from "../core/platform.ts";
@@ -10,23 +9,18 @@ import type { ImageShape } from "../nn/model.ts";
 import { syntheticDataset } from "../train/throughput.ts";
 import type { Options } from "./options.ts";
 
-/** The files behind the options `data` and `init`. */
+/** The files behind the options that take a path. */
 export interface Inputs {
   data?: Source;
   init?: SourceFile;
+  kernelsFrom?: SourceFile;
 }
 
 const MAX_SYNTHETIC_BYTES = 2 ** 30;
 
-export async function trainingData(options: Options, inputs: Inputs, platform: Platform, emit: Emit): Promise<Dataset> {
+export async function trainingData(options: Options, inputs: Inputs, platform: Platform): Promise<Dataset> {
   if (!inputs.data && options.dataset && options.dataset !== "fashion-mnist") {
     throw new InputError(`Shoal does not include ${options.dataset}. Download it, and give its path with --data.`);
-  }
-  if (!inputs.data && options.dataset) {
-    emit({
-      event: "warning",
-      message: "Without --data, fashion-mnist is the embedded sample: a tenth of the dataset.",
-    });
   }
   const dataset = await (inputs.data ? loadDataset(inputs.data, options.dataset) : loadSample(platform));
   const classes = dataset.classes.length;

@@ -4,7 +4,7 @@ import { MAX_CLASSES } from "../data/dataset.ts";
 import { KNOWN_DATASETS } from "../data/known.ts";
 import { PARTITIONS } from "../data/partition.ts";
 import { ADAPTER_CHOICES } from "../gpu/adapter.ts";
-import { SCHEDULES } from "../graph/kernel-profile.ts";
+import { SCHEDULES } from "../graph/target.ts";
 import { MODEL_NAMES } from "../models/registry.ts";
 import { OPTIMIZERS } from "../nn/optimizers.ts";
 import { LR_SCHEDULES } from "../nn/schedules.ts";
@@ -22,7 +22,7 @@ import {
   text,
 } from "./option-types.ts";
 
-export const COMMANDS = ["federate", "train", "benchmark"] as const;
+export const COMMANDS = ["federate", "train", "benchmark", "tune"] as const;
 
 export type Command = (typeof COMMANDS)[number];
 
@@ -60,6 +60,8 @@ function optional<T extends {}>(
 const BILLION = 1e9;
 const MAX_WORKERS = 32;
 const TRAINING = { commands: ["federate", "train"] } as const;
+const STEPPING = { commands: ["federate", "train", "benchmark"] } as const;
+const BENCHMARK = { commands: ["benchmark"] } as const;
 const TRAIN = { commands: ["train"] } as const;
 
 const federation = {
@@ -111,14 +113,15 @@ const timing = {
     integer(1, 4096),
     "Height and width of the random images. Unset, it is the size that the model was designed for.",
   ),
-  numWarmupBatches: option("Warm-up batches", integer(0, 1e6), 10, "Steps before timing starts."),
-  numBatchesPerIter: option("Batches per iteration", integer(1, 1e6), 10, "Steps in each timed iteration."),
-  numIters: option("Iterations", integer(1, 1e6), 10, "Timed iterations."),
+  numWarmupBatches: option("Warm-up batches", integer(0, 1e6), 10, "Steps before timing starts.", BENCHMARK),
+  numBatchesPerIter: option("Batches per iteration", integer(1, 1e6), 10, "Steps in each timed iteration.", BENCHMARK),
+  numIters: option("Iterations", integer(1, 1e6), 10, "Timed iterations.", BENCHMARK),
   profile: option(
     "Profile",
     boolean,
     false,
     "Then time each kernel, and the adapter's multiply-add and copy ceilings.",
+    BENCHMARK,
   ),
 };
 
@@ -144,39 +147,49 @@ const data = {
     "IDX files, CIFAR-10's binary form or a Keras .npz. Unset, it is the embedded Fashion-MNIST sample.",
   ),
   dataset: optional("Dataset", choice(KNOWN_DATASETS), "What the data must be. Finding something else is an error."),
-  trainLimit: optional("Training limit", integer(1, BILLION), "Use only the first training images."),
-  testLimit: optional("Test limit", integer(1, BILLION), "Use only the first test images."),
+  trainLimit: optional("Training limit", integer(1, BILLION), "Use only the first training images.", TRAINING),
+  testLimit: optional("Test limit", integer(1, BILLION), "Use only the first test images.", TRAINING),
   augment: option(
     "Augmentation",
     keyOf(AUGMENTATIONS),
     "none",
     "Flip at random, crop at random after padding by four pixels, or both.",
+    TRAINING,
   ),
   normalize: option(
     "Normalise",
     boolean,
     false,
     "Standardise each channel by the training images. Off, the input is pixels / 255.",
+    TRAINING,
   ),
-  shuffle: option("Shuffle", boolean, true, "Visit the samples in a new order in each epoch."),
+  shuffle: option("Shuffle", boolean, true, "Visit the samples in a new order in each epoch.", TRAINING),
 };
 
 const optimisation = {
   batchSize: option("Batch size", integer(1, 65_536), 32, "Samples in a step, for each client or rank."),
-  optimizer: option("Optimizer", choice(OPTIMIZERS), "sgd", "The update rule, with PyTorch's arithmetic."),
-  lr: option("Learning rate", nonNegative, 0.05, "The size of a step. With adam and adamw the default is 0.001."),
+  optimizer: option("Optimizer", choice(OPTIMIZERS), "sgd", "The update rule, with PyTorch's arithmetic.", STEPPING),
+  lr: option(
+    "Learning rate",
+    nonNegative,
+    0.05,
+    "The size of a step. With adam and adamw the default is 0.001.",
+    STEPPING,
+  ),
   momentum: option(
     "Momentum",
     number("from 0 to below 1", (value) => value >= 0 && value < 1),
     0.9,
     "SGD's momentum. A client's starts from zero in each round.",
+    STEPPING,
   ),
-  nesterov: option("Nesterov", boolean, false, "Use Nesterov's form of momentum."),
+  nesterov: option("Nesterov", boolean, false, "Use Nesterov's form of momentum.", STEPPING),
   weightDecay: option(
     "Weight decay",
     nonNegative,
     0,
     "Shrinks every parameter, biases and batch-norm scales included.",
+    STEPPING,
   ),
   schedule: option(
     "Schedule",
@@ -192,7 +205,8 @@ const run = {
     "Seed",
     integer(0, Number.MAX_SAFE_INTEGER),
     0,
-    "Decides every random draw. The same options on the same adapter give the same bits.",
+    "Decides every random draw. The same options, kernels and adapter give the same bits.",
+    STEPPING,
   ),
   maxTime: optional("Time limit", positive, "Seconds after which the run ends early and keeps what it has."),
   adapter: option(
@@ -204,20 +218,38 @@ const run = {
   requireGpu: option("Require a GPU", boolean, false, "Fail if the adapter is a software one."),
   kernels: option(
     "Kernels",
-    choice(["auto", ...SCHEDULES]),
+    choice(["auto", "standard", ...SCHEDULES]),
     "auto",
-    "Tiles in registers suit software adapters, and tiles in workgroup memory suit GPUs.",
+    "The tuner's winners where there are any (auto); this adapter's defaults (standard); or those for software adapters (register) or GPUs (workgroup).",
+    STEPPING,
   ),
-  memoryBudget: option("Memory budget", positive, 4096, "The most GPU memory for each worker, in MiB."),
-  timeout: option("Timeout", positive, 1800, "Seconds that a worker waits for the others in a collective."),
+  kernelsFrom: optional(
+    "Kernels from",
+    path,
+    "Use the kernels that an earlier run recorded, in its run.json or its JSON lines.",
+    STEPPING,
+  ),
+  amp: option(
+    "Mixed precision",
+    boolean,
+    false,
+    "Store activations and multiply in f16, where the adapter can. Weights and sums stay f32.",
+  ),
+  memoryBudget: option(
+    "Memory budget",
+    positive,
+    4096,
+    "The most GPU memory for each worker, in MiB. A batch that needs more is split.",
+  ),
+  timeout: option("Timeout", positive, 1800, "Seconds that a worker waits for the others in a collective.", STEPPING),
 };
 
 export const OPTION_GROUPS: { title: string; commands: readonly Command[]; options: Record<string, Option> }[] = [
   { title: "Federation", commands: ["federate"], options: federation },
   { title: "Length and ranks", commands: ["train", "benchmark"], options: parallel },
-  { title: "Timing", commands: ["benchmark"], options: timing },
+  { title: "Timing", commands: ["benchmark", "tune"], options: timing },
   { title: "Model", commands: COMMANDS, options: model },
-  { title: "Data", commands: TRAINING.commands, options: data },
+  { title: "Data", commands: [...TRAINING.commands, "tune"], options: data },
   { title: "Optimisation", commands: COMMANDS, options: optimisation },
   { title: "Run", commands: COMMANDS, options: run },
 ];
@@ -233,6 +265,7 @@ export const COMMAND_DEFAULTS: Record<Command, Partial<Options>> = {
   federate: {},
   train: {},
   benchmark: { arch: "resnet50", lr: 0.01, momentum: 0 },
+  tune: {},
 };
 
 export function groupsFor(command: Command): { title: string; names: OptionName[] }[] {

@@ -33,6 +33,8 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
     ...(options.partition !== "dirichlet" && { alpha: `--partition is ${options.partition}` }),
     ...(options.optimizer !== "sgd" && { momentum: withOptimizer, nesterov: withOptimizer }),
     ...(options.steps !== undefined && { epochs: "--steps is set" }),
+    ...(options.kernelsFrom !== undefined && { kernels: "--kernels-from is set" }),
+    ...((options.data ?? options.dataset) !== undefined && { imageSize: "the data has a size of its own" }),
   };
 }
 
@@ -71,6 +73,9 @@ export function resolveExperiment(request: Request): Experiment {
   const warnings = Object.entries(idleOptions(options))
     .filter(([name]) => given[name as OptionName])
     .map(([name, reason]) => `${flagOf(name)} has no effect, because ${reason}.`);
+  if (request.command !== "tune" && options.dataset === "fashion-mnist" && !options.data) {
+    warnings.push("Without --data, fashion-mnist is the embedded sample: a tenth of the dataset.");
+  }
   return { command: request.command, options, warnings };
 }
 

@@ -4,9 +4,12 @@ import type { Platform } from "../core/platform.ts";
 import { VERSION } from "../core/version.ts";
 import { describeDataset } from "../data/dataset.ts";
 import { loadWeights, saveWeights } from "../data/state-dict.ts";
-import { findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
+import { capabilitiesOf, findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
+import { targetOf } from "../graph/target.ts";
+import { fitSteps } from "../train/steps.ts";
 import { COMMAND_RUNNERS } from "./commands.ts";
 import { benchmarkData, type Inputs, trainingData } from "./inputs.ts";
+import { findChoices, TuningCache } from "./kernel-choices.ts";
 import { type Experiment, ownOptions } from "./resolve.ts";
 import { Session, type Setting } from "./session.ts";
 import { buildModel } from "./worker-service.ts";
@@ -29,8 +32,9 @@ export interface Outcome {
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 async function prepare(experiment: Experiment, { platform, inputs }: RunContext, emit: Emit): Promise<Setting> {
-  const { command, options, warnings } = experiment;
-  const adapter = summarizeAdapter(await findAdapter(options.adapter));
+  const { command, warnings } = experiment;
+  const found = await findAdapter(experiment.options.adapter);
+  const [adapter, capabilities] = [summarizeAdapter(found), capabilitiesOf(found)];
   emit({
     event: "start",
     version: VERSION,
@@ -39,21 +43,34 @@ async function prepare(experiment: Experiment, { platform, inputs }: RunContext,
     adapter,
     options: ownOptions(experiment),
   });
-  if (options.requireGpu && adapter.software) {
+  if (experiment.options.requireGpu && adapter.software) {
     throw new RunError(
       `--require-gpu is set, but the adapter is a software one: ${adapter.name}. Check the graphics driver.`,
     );
   }
   for (const message of warnings) emit({ event: "warning", message });
+  const options = { ...experiment.options, amp: experiment.options.amp && capabilities.half };
+  if (options.amp !== experiment.options.amp) {
+    emit({
+      event: "warning",
+      message: "--amp needs the feature shader-f16, which this adapter lacks. The run uses f32.",
+    });
+  }
 
   emit({ event: "progress", activity: "Reading the data", fraction: 0 });
-  const dataset =
-    command === "benchmark" ? benchmarkData(options) : await trainingData(options, inputs, platform, emit);
-  if (command !== "benchmark") emit(describeDataset(dataset));
+  const synthetic = command === "benchmark" || (command === "tune" && !inputs.data && !options.dataset);
+  const dataset = synthetic ? benchmarkData(options) : await trainingData(options, inputs, platform);
+  if (!synthetic) emit(describeDataset(dataset));
   const model = buildModel(options, dataset);
+  const tuning = new TuningCache(platform, adapter);
+  const choices =
+    command === "tune" ? {} : await findChoices(options, { recorded: inputs.kernelsFrom, cache: tuning, emit });
+  // A model that is too large for the GPU may be too large for the host, so it is refused before it has weights.
+  const leastSettings = { ...options, batchSize: 1, half: options.amp, exchangeGradients: false, evaluates: false };
+  fitSteps(model, leastSettings, targetOf(capabilities, choices));
   const { init } = inputs;
   const weights = init ? loadWeights(model, init.path, await init.read()) : model.initialWeights(options.seed);
-  return { options, dataset, model, weights, summary: {}, emit };
+  return { options, dataset, model, choices, tuning, weights, summary: {}, emit };
 }
 
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */

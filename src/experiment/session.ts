@@ -1,20 +1,25 @@
 import { abortGroup, createGroupMemory } from "../collective/shared-memory.ts";
 import { AbortedError } from "../core/errors.ts";
-import type { DoneEvent, Emit } from "../core/events.ts";
+import type { DoneEvent, Emit, KernelChoices } from "../core/events.ts";
+import { formatBytes, formatList } from "../core/format.ts";
+import { MIB } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { StopSignal } from "../core/stop.ts";
 import { channelStatistics, type Dataset } from "../data/dataset.ts";
 import type { Model, Weights } from "../nn/model.ts";
 import { WorkerPool } from "../train/pool.ts";
 import type { TrainerSettings } from "../train/trainer.ts";
+import type { TuningCache } from "./kernel-choices.ts";
 import type { Options } from "./options.ts";
-import type { WorkerService } from "./worker-service.ts";
+import type { Compiled, WorkerService } from "./worker-service.ts";
 
 /** What a command starts from. */
 export interface Setting {
   options: Options;
   dataset: Dataset;
   model: Model;
+  choices: Partial<KernelChoices>;
+  tuning: TuningCache;
   /** The weights so far. A command keeps them up to date, so that a stop loses nothing. */
   weights: Weights;
   /** What the command has to add to the `done` event, kept up to date in the same way. */
@@ -22,20 +27,48 @@ export interface Setting {
   emit: Emit;
 }
 
+function warningsAbout(
+  { kernels, partSize, wrongKernels }: Compiled,
+  { options, model, choices }: Setting,
+  batchSize: number,
+): string[] {
+  const warnings: string[] = [];
+  if (wrongKernels.length > 0) {
+    warnings.push(
+      `These kernels give wrong results on this adapter, so slower ones stand in: ${formatList(wrongKernels)}.`,
+    );
+  }
+  const differs = Object.entries(kernels.products).some(([key, variant]) => choices.products?.[key] !== variant);
+  if (options.kernelsFrom && (differs || kernels.sums !== choices.sums)) {
+    warnings.push("Some kernels are not those of --kernels-from, because the model, the batch or the adapter differs.");
+  }
+  if (partSize < batchSize) {
+    const norm = ` Batch norm takes its statistics from each part alone, and updates its running ones for each, so the result differs from a whole batch's.`;
+    warnings.push(
+      `A batch of ${batchSize} does not fit the --memory-budget of ${formatBytes(options.memoryBudget * MIB)}, so it runs in ` +
+        `parts of at most ${partSize}, whose gradients are added.${model.statistics.length > 0 ? norm : ""}`,
+    );
+  }
+  return warnings;
+}
+
 /** The workers of one run, and the ways of stopping them. */
 export class Session {
   readonly stop = new StopSignal();
   /** Whether the workers hold weights that a stop must wait for. */
   waitForWorkers = false;
+  /** Those that the workers compiled. */
+  kernels?: KernelChoices;
   private pool?: WorkerPool<WorkerService>;
 
   constructor(private readonly platform: Platform) {}
 
   async openPool(
-    { options, dataset, model, emit }: Setting,
+    setting: Setting,
     size: number,
     steps: Pick<TrainerSettings, "batchSize" | "exchangeGradients" | "evaluates">,
   ): Promise<WorkerPool<WorkerService>> {
+    const { options, dataset, model, choices, emit } = setting;
     this.stop.throwIfRequested();
     emit({ event: "progress", activity: "Compiling shaders", fraction: 0 });
     const group = createGroupMemory(size);
@@ -43,14 +76,15 @@ export class Session {
       this.stop.request("failed");
       abortGroup(group);
     });
-    const settings = {
-      ...options,
-      ...steps,
-      normalization: options.normalize ? channelStatistics(dataset) : undefined,
-    };
+    const normalization = options.normalize ? channelStatistics(dataset) : undefined;
+    const settings = { ...options, ...steps, normalization, choices, half: options.amp };
     const setup = { options, settings, dataset, group, stop: this.stop.memory };
-    const [memoryBytes] = await this.pool.all((worker, rank) => worker.open({ ...setup, rank }));
+    const [compiled] = await this.pool.all((worker, rank) => worker.open({ ...setup, rank }));
+    const { memoryBytes, kernels, partSize } = compiled;
     emit({ event: "model", arch: options.arch, parameters: model.parameters.length, memoryBytes });
+    emit({ event: "plan", kernels, precision: options.amp ? "f16" : "f32", partSize });
+    for (const message of warningsAbout(compiled, setting, steps.batchSize)) emit({ event: "warning", message });
+    this.kernels = kernels;
     return this.pool;
   }
 

@@ -1,12 +1,13 @@
 import { type GroupMemory, SharedMemoryGroup } from "../collective/shared-memory.ts";
-import type { ProfileEvent } from "../core/events.ts";
+import type { KernelChoices, ProfileEvent, TunedEvent } from "../core/events.ts";
 import { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
-import { ClientHost, type ClientJob, type EvaluationJob } from "../federated/client-host.ts";
+import { ClientHost, type ClientJob, type EvaluationJob, type Finished } from "../federated/client-host.ts";
 import { Gpu } from "../gpu/gpu.ts";
+import { lookUp } from "../graph/device-memory.ts";
 import { profileSteps } from "../graph/profiler.ts";
+import { tuneProduct } from "../graph/tuning/tuner.ts";
 import { findModel } from "../models/registry.ts";
-import type { Totals } from "../nn/metrics.ts";
 import { Model, type Weights } from "../nn/model.ts";
 import { Rank, type RankJob, type RankResult, type Report } from "../train/data-parallel.ts";
 import { type TimedJob, timeSteps } from "../train/throughput.ts";
@@ -23,6 +24,14 @@ export interface WorkerSetup {
   stop: SharedArrayBuffer;
 }
 
+/** How a worker's step turned out. */
+export interface Compiled {
+  memoryBytes: number;
+  kernels: KernelChoices;
+  partSize: number;
+  wrongKernels: string[];
+}
+
 export function buildModel({ arch, numClasses }: Options, { shape, classes }: Dataset): Model {
   return new Model(findModel(arch).architecture, shape, numClasses ?? classes.length);
 }
@@ -33,8 +42,8 @@ export class WorkerService {
   private opened?: WorkerContext;
   private clientHost?: ClientHost;
 
-  /** Opens the device and compiles the training step. Returns the bytes of GPU memory that it takes. */
-  async open({ rank, options, settings, dataset, group, stop }: WorkerSetup): Promise<number> {
+  /** Opens the device and compiles the training step. */
+  async open({ rank, options, settings, dataset, group, stop }: WorkerSetup): Promise<Compiled> {
     this.gpu = await Gpu.open(options.adapter);
     this.opened = {
       trainer: await Trainer.create(this.gpu, buildModel(options, dataset), settings),
@@ -43,7 +52,8 @@ export class WorkerService {
       recipe: options,
       stop: new StopSignal(stop),
     };
-    return this.opened.trainer.memory.plan.bytes;
+    const { steps, wrongKernels } = this.opened.trainer;
+    return { memoryBytes: steps.plan.bytes, kernels: steps.plan.choices, partSize: steps.partSize, wrongKernels };
   }
 
   trainRank(job: RankJob, report: Report): Promise<RankResult> {
@@ -56,19 +66,30 @@ export class WorkerService {
 
   profile(): Promise<ProfileEvent> {
     const { trainer, stop } = this.context;
-    return profileSteps(trainer.gpu, [trainer.training], trainer.memory.plan.target, stop.throwIfRequested);
+    return profileSteps(trainer.gpu, trainer.programs, trainer.steps.plan.target, stop.throwIfRequested);
   }
 
-  trainClient(job: ClientJob): Promise<Totals> {
-    return this.host.trainClient(job);
+  /** `key` is that of one of the plan's products. */
+  tune(key: string): Promise<TunedEvent> {
+    const { trainer, stop } = this.context;
+    const { situation, variant } = lookUp(trainer.steps.plan.products, key);
+    return tuneProduct(trainer.gpu, situation, variant, stop.throwIfRequested);
+  }
+
+  startClient(job: ClientJob): Promise<number> {
+    return this.host.startClient(job);
+  }
+
+  startEvaluation(job: EvaluationJob): Promise<number> {
+    return this.host.startEvaluation(job);
+  }
+
+  finish(ticket: number): Promise<Finished> {
+    return this.host.finish(ticket);
   }
 
   aggregate(global: Weights, next: Weights): Promise<void> {
     return this.host.aggregate(global, next);
-  }
-
-  evaluate(job: EvaluationJob): Promise<Totals> {
-    return this.host.evaluate(job);
   }
 
   async close(): Promise<void> {

@@ -35,6 +35,29 @@ export function featuresOf(source: { features: GPUSupportedFeatures }): GPUFeatu
   return USEFUL_FEATURES.filter((name) => source.features.has(name));
 }
 
+/** What a plan needs to know of an adapter. It takes no device to find out. */
+export interface Capabilities {
+  software: boolean;
+  limits: Limits;
+  half: boolean;
+  subgroups: boolean;
+}
+
+export function capabilitiesOf(adapter: GPUAdapter): Capabilities {
+  return {
+    software: summarizeAdapter(adapter).software,
+    limits: limitsOf(adapter),
+    half: adapter.features.has("shader-f16"),
+    // Without the ids, a kernel would have to guess which threads form a subgroup.
+    subgroups: adapter.features.has("subgroups") && navigator.gpu.wgslLanguageFeatures?.has("subgroup_id") === true,
+  };
+}
+
+/** Work in one submission, in FLOPs: about a fifth of a second on two cores, and on an integrated GPU. */
+export function submissionWorkOf({ software }: Capabilities): number {
+  return software ? 1.5e9 : 3e10;
+}
+
 export function summarizeAdapter({ info }: GPUAdapter): AdapterSummary {
   const name = info.description || [info.vendor, info.architecture, info.device].filter(Boolean).join(" ");
   // A software adapter that is the only one may be offered without the fallback mark.

@@ -19,6 +19,23 @@ const MAX_IN_FLIGHT = 2;
 export const STAGING_BYTES = 4 * MIB;
 const MAX_READBACK_BYTES = 64 * MIB;
 
+/** Regroups transfers, cutting where it must, so that no group holds more than `most` bytes. */
+function inPortions(transfers: readonly Transfer[], most: number): Transfer[][] {
+  const portions: Transfer[][] = [];
+  let room = 0;
+  for (const { buffer, offset, bytes } of transfers) {
+    for (let done = 0; done < bytes.length; ) {
+      if (room === 0) portions.push([]);
+      room ||= most;
+      const part = bytes.subarray(done, done + room);
+      portions[portions.length - 1].push({ buffer, offset: offset + done, bytes: part });
+      room -= roundUp(part.length, 4);
+      done += part.length;
+    }
+  }
+  return portions;
+}
+
 /**
  * Records GPU work in order and submits it in portions. A portion is small enough for a driver's watchdog and for a
  * prompt stop, and may hold several small steps, because waiting for one costs 11 ms under Deno.
@@ -27,7 +44,7 @@ export class CommandStream {
   private readonly staging: GPUBuffer;
   private readonly staged: Uint8Array<ArrayBuffer>;
   private stagedBytes = 0;
-  private readback?: GPUBuffer;
+  private readonly idleReadbacks: GPUBuffer[] = [];
   private encoder?: GPUCommandEncoder;
   private pass?: GPUComputePassEncoder;
   private work = 0;
@@ -87,31 +104,30 @@ export class CommandStream {
     this.stagedBytes += size;
   }
 
-  /** Fills each transfer's bytes. Maps are slow, so as many transfers as fit share one. */
-  async read(transfers: readonly Transfer[]): Promise<void> {
-    const readback = this.readbackFor(sum(transfers.map(({ bytes }) => roundUp(bytes.length, 4))));
-    let waiting: { at: number; part: Uint8Array }[] = [];
-    let used = 0;
-    const drain = async (): Promise<void> => {
-      await this.submit(() => readback.mapAsync(GPUMapMode.READ, 0, used));
-      await this.finish();
-      const mapped = new Uint8Array(readback.getMappedRange(0, used));
-      for (const { at, part } of waiting) part.set(mapped.subarray(at, at + part.length));
-      readback.unmap();
-      waiting = [];
-      used = 0;
-    };
-    for (const { buffer, offset, bytes } of transfers) {
-      for (let done = 0; done < bytes.length; ) {
-        if (used === readback.size) await drain();
-        const part = bytes.subarray(done, done + readback.size - used);
-        this.copies().copyBufferToBuffer(buffer, offset + done, readback, used, roundUp(part.length, 4));
-        waiting.push({ at: used, part });
-        used += roundUp(part.length, 4);
-        done += part.length;
-      }
+  /** Records the reading of each transfer's bytes. More work can be recorded while `arrived` is pending. */
+  async startRead(transfers: readonly Transfer[]): Promise<{ arrived: Promise<void> }> {
+    const total = sum(transfers.map(({ bytes }) => roundUp(bytes.length, 4)));
+    let arrived = Promise.resolve();
+    // Maps are slow, so as many transfers as fit share one.
+    for (const portion of inPortions(transfers, Math.min(total, MAX_READBACK_BYTES, this.settings.maxBufferSize))) {
+      await arrived;
+      const readback = this.takeReadback(sum(portion.map(({ bytes }) => roundUp(bytes.length, 4))));
+      let at = 0;
+      const parts = portion.map(({ buffer, offset, bytes }) => {
+        const size = roundUp(bytes.length, 4);
+        this.copies().copyBufferToBuffer(buffer, offset, readback, at, size);
+        at += size;
+        return { bytes, start: at - size };
+      });
+      await this.submit();
+      arrived = this.unload(readback, at, parts);
+      arrived.catch(() => {});
     }
-    if (used > 0) await drain();
+    return { arrived };
+  }
+
+  async read(transfers: readonly Transfer[]): Promise<void> {
+    await (await this.startRead(transfers)).arrived;
   }
 
   /** Resolves when everything recorded so far has run. */
@@ -120,15 +136,26 @@ export class CommandStream {
     while (this.inFlight.length > 0) await this.retireOldest();
   }
 
-  private readbackFor(bytes: number): GPUBuffer {
-    const size = Math.min(roundUp(bytes, 256), MAX_READBACK_BYTES, this.settings.maxBufferSize);
-    if (this.readback && this.readback.size >= size) return this.readback;
-    this.readback?.destroy();
-    this.readback = this.device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
-    return this.readback;
+  private takeReadback(bytes: number): GPUBuffer {
+    const idle = this.idleReadbacks.pop();
+    if (idle && idle.size >= bytes) return idle;
+    idle?.destroy();
+    return this.device.createBuffer({ size: bytes, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
   }
 
-  private async submit(completion = (): Promise<unknown> => this.device.queue.onSubmittedWorkDone()): Promise<void> {
+  private async unload(
+    readback: GPUBuffer,
+    size: number,
+    parts: { bytes: Uint8Array; start: number }[],
+  ): Promise<void> {
+    await readback.mapAsync(GPUMapMode.READ, 0, size).finally(this.settings.checkHealth);
+    const mapped = new Uint8Array(readback.getMappedRange(0, size));
+    for (const { bytes, start } of parts) bytes.set(mapped.subarray(start, start + bytes.length));
+    readback.unmap();
+    this.idleReadbacks.push(readback);
+  }
+
+  private async submit(): Promise<void> {
     if (!this.encoder) return;
     if (this.inFlight.length === MAX_IN_FLIGHT) await this.retireOldest();
     if (this.stagedBytes > 0) this.device.queue.writeBuffer(this.staging, 0, this.staged.subarray(0, this.stagedBytes));
@@ -136,7 +163,7 @@ export class CommandStream {
     this.encoder = undefined;
     this.stagedBytes = 0;
     this.work = 0;
-    const done = completion();
+    const done = this.device.queue.onSubmittedWorkDone();
     // A failure surfaces when the submission is retired; until then it must not count as unhandled.
     done.catch(() => {});
     this.inFlight.push(done);

@@ -1,11 +1,15 @@
 import { RunError } from "../core/errors.ts";
-import type { AdapterSummary } from "../core/events.ts";
-import { featuresOf, findAdapter, type Limits, limitsOf, summarizeAdapter } from "./adapter.ts";
+import {
+  type Capabilities,
+  capabilitiesOf,
+  featuresOf,
+  findAdapter,
+  type Limits,
+  limitsOf,
+  submissionWorkOf,
+} from "./adapter.ts";
 import { CommandStream } from "./commands.ts";
 import { PipelineCache } from "./pipelines.ts";
-
-/** Work in one submission, in FLOPs: about a fifth of a second on two cores, and on an integrated GPU. */
-const SUBMISSION_WORK = { software: 1.5e9, hardware: 3e10 };
 
 /** One device, with its pipelines and its stream of commands. */
 export class Gpu {
@@ -21,13 +25,13 @@ export class Gpu {
       requiredLimits: limitsOf(adapter),
       requiredFeatures: featuresOf(adapter),
     });
-    return new Gpu(device, summarizeAdapter(adapter), { ...limitsOf(device), ...lowerLimits });
+    const offered = capabilitiesOf(adapter);
+    return new Gpu(device, { ...offered, limits: { ...offered.limits, ...lowerLimits } });
   }
 
   private constructor(
     readonly device: GPUDevice,
-    readonly adapter: AdapterSummary,
-    readonly limits: Limits,
+    readonly capabilities: Capabilities,
   ) {
     device.addEventListener("uncapturederror", (event) => {
       event.preventDefault();
@@ -37,10 +41,10 @@ export class Gpu {
       const cause = message ? ` (${message})` : "";
       this.failure ??= new RunError(`The GPU device was lost${cause}. Run again, with a smaller batch if it recurs.`);
     });
-    this.submissionWork = SUBMISSION_WORK[adapter.software ? "software" : "hardware"];
+    this.submissionWork = submissionWorkOf(capabilities);
     this.pipelines = new PipelineCache(device);
     this.commands = new CommandStream(device, {
-      maxBufferSize: limits.maxBufferSize,
+      maxBufferSize: capabilities.limits.maxBufferSize,
       submissionWork: this.submissionWork,
       checkHealth: () => {
         if (this.failure) throw this.failure;

@@ -1,15 +1,17 @@
 import { type Defines, expandTemplate } from "./template.ts";
 
-export type DType = "f32" | "u32";
+export type DType = "f32" | "f16" | "u32";
 
-export const BYTES_PER_ELEMENT: Record<DType, number> = { f32: 4, u32: 4 };
+export const BYTES_PER_ELEMENT: Record<DType, number> = { f32: 4, f16: 2, u32: 4 };
 
 /** Tensors that are read through a texture fill it row by row. A power of two, so that addressing is two bit operations. */
 export const TEXTURE_WIDTH = 2048;
 
 /** How a kernel sees one tensor. */
 export interface Access {
+  /** How it is stored, and what a load converts that to. */
   dtype: DType;
+  loaded: DType;
   /** Elements in each load or store. */
   lanes: 1 | 4;
   /** Read from a copy in a texture, which software adapters do several times as fast as from a buffer. */
@@ -40,28 +42,39 @@ function read(path: string): string {
 }
 
 /** Writes the binding for a tensor `x`, with `loadX(i)` and, if it is writable, `storeX(i, value)`. */
-function declareTensor(name: string, binding: number, writable: boolean, { dtype, lanes, textured }: Access): string {
+function declareTensor(name: string, binding: number, writable: boolean, access: Access): string {
+  const { dtype, loaded, lanes, textured } = access;
   const title = name[0].toUpperCase() + name.slice(1);
-  const type = lanes === 4 ? `vec4<${dtype}>` : dtype;
+  const [stored, type] = [dtype, loaded].map((scalar) => (lanes === 4 ? `vec4<${scalar}>` : scalar));
   const index = lanes === 4 ? "u32(i) >> 2" : "u32(i)";
   const attributes = `@group(0) @binding(${binding})`;
   if (textured) {
-    const texel = `vec2u((${index}) & ${TEXTURE_WIDTH - 1}, (${index}) >> ${Math.log2(TEXTURE_WIDTH)})`;
+    const at = `vec2u((${index}) & ${TEXTURE_WIDTH - 1}, (${index}) >> ${Math.log2(TEXTURE_WIDTH)})`;
     return [
       `${attributes} var ${name}Data: texture_2d<f32>;`,
-      `fn load${title}(i: i32) -> ${type} { return textureLoad(${name}Data, ${texel}, 0)${lanes === 4 ? "" : ".x"}; }`,
+      `fn load${title}(i: i32) -> ${type} { return ${type}(textureLoad(${name}Data, ${at}, 0)${lanes === 4 ? "" : ".x"}); }`,
     ].join("\n");
   }
+  const convert = (to: string, value: string): string => (stored === type ? value : `${to}(${value})`);
   return [
-    `${attributes} var<storage, ${writable ? "read_write" : "read"}> ${name}Data: array<${type}>;`,
-    `fn load${title}(i: i32) -> ${type} { return ${name}Data[${index}]; }`,
-    ...(writable ? [`fn store${title}(i: i32, value: ${type}) { ${name}Data[${index}] = value; }`] : []),
+    `${attributes} var<storage, ${writable ? "read_write" : "read"}> ${name}Data: array<${stored}>;`,
+    `fn load${title}(i: i32) -> ${type} { return ${convert(type, `${name}Data[${index}]`)}; }`,
+    ...(writable
+      ? [`fn store${title}(i: i32, value: ${type}) { ${name}Data[${index}] = ${convert(stored, "value")}; }`]
+      : []),
   ].join("\n");
 }
 
 function parseParams(code: string): Shader["params"] {
   const fields = /struct Params \{([^}]*)\}/.exec(code.replace(/\/\/.*/g, ""))?.[1] ?? "";
   return [...fields.matchAll(/(\w+): (\w+)/g)].map(([, name, type]) => ({ name, float: type === "f32" }));
+}
+
+/** WGSL wants these before all else, and an included file cannot put them there. */
+function withDirectivesFirst(code: string): string {
+  const directive = /^(enable |diagnostic\().*\n/gm;
+  const half = /\bf16\b/.test(code.replace(/\/\/.*/g, "")) ? ["enable f16;\n"] : [];
+  return [...new Set([...half, ...(code.match(directive) ?? [])]), code.replace(directive, "")].join("");
 }
 
 const specialised = new Map<string, Shader>();
@@ -83,7 +96,7 @@ export function specialise(request: ShaderRequest): Shader {
       return declareTensor(name, tensors.length, writable, access);
     },
   });
-  const code = `${body}\n\n@group(0) @binding(0) var<uniform> p: Params;\n`;
+  const code = `${withDirectivesFirst(body)}\n\n@group(0) @binding(0) var<uniform> p: Params;\n`;
   const shader = { label: request.path, code, tensors, params: parseParams(code) };
   specialised.set(key, shader);
   return shader;

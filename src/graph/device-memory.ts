@@ -75,8 +75,8 @@ export class DeviceMemory {
   }
 
   /** Fills each array from its arena, with one wait for them all. */
-  read(...pairs: (readonly [Arena, Float32Array])[]): Promise<void> {
-    return this.gpu.commands.read(pairs.flatMap(([arena, values]) => this.arenaTransfers(arena, values)));
+  startRead(...pairs: (readonly [Arena, Float32Array])[]): Promise<{ arrived: Promise<void> }> {
+    return this.gpu.commands.startRead(pairs.flatMap(([arena, values]) => this.arenaTransfers(arena, values)));
   }
 
   clear(arena: Arena): void {

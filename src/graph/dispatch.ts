@@ -57,7 +57,7 @@ export class Dispatch {
     const { launch } = this;
     const sizing = launch.size(batch);
     const workgroups = divideUp(sizing.threads, launch.workgroupSize);
-    const gridRows = divideUp(workgroups, this.gpu.limits.maxComputeWorkgroupsPerDimension);
+    const gridRows = divideUp(workgroups, this.gpu.capabilities.limits.maxComputeWorkgroupsPerDimension);
     this.grid = workgroups > 0 ? [divideUp(workgroups, gridRows), gridRows] : undefined;
     if (this.grid) writeParams(launch.shader, sizing.params, params);
     this.flops = sizing.flops ?? 0;

@@ -50,6 +50,11 @@ export class Graph {
 
   constructor(readonly batchCapacity: number) {}
 
+  /** Of its matrix products and convolutions, for a full batch. */
+  get flops(): number {
+    return this.batchCapacity * this.nodes.reduce((total, node) => total + (node.flopsPerSample ?? 0), 0);
+  }
+
   tensor(shape: readonly number[], dtype: DType = "f32"): Tensor {
     return { graph: this, shape, batched: false, dtype };
   }

@@ -1,19 +1,11 @@
 import { divideUp, minBy } from "../core/math.ts";
-import type { Limits } from "../gpu/adapter.ts";
 import { type Access, type Shader, specialise, TEXTURE_WIDTH } from "../gpu/shader.ts";
 import type { Defines } from "../gpu/template.ts";
 import type { Arena } from "./arena.ts";
 import type { Graph, Tensor } from "./graph.ts";
-import type { KernelProfile } from "./kernel-profile.ts";
+import type { Situation } from "./products/variants.ts";
 import { type Allocation, ArenaLayout, cut, type Piece, rowsPerFixedPiece, rowsThatFit } from "./storage.ts";
-
-/** What a step is compiled for. */
-export interface Target {
-  limits: Limits;
-  profile: KernelProfile;
-  /** The most FLOPs in one dispatch. */
-  dispatchWork: number;
-}
+import type { KernelProfile, Target } from "./target.ts";
 
 export type Lanes = 1 | 4;
 
@@ -23,6 +15,8 @@ export interface Binding {
   lanes?: Lanes;
   /** Enough of it is read for a copy into a texture to pay. */
   bulk?: boolean;
+  /** Loads give f16. Otherwise they give f32, however the values are stored. */
+  half?: boolean;
 }
 
 /** What the live batch size decides about a dispatch. */
@@ -38,6 +32,10 @@ export interface LaunchRequest {
   detail?: string;
   lanes?: Lanes;
   workgroupSize?: number;
+  /** Whether bulk operands go through textures. Defaults to the profile's choice. */
+  textured?: boolean;
+  /** The kernel uses shaders/lib/team.wgsl, and a workgroup is one team where teams have several threads. */
+  teams?: boolean;
   defines?: Defines;
   bindings: Record<string, Piece | Binding | undefined>;
   /** No threads means no dispatch. */
@@ -65,13 +63,6 @@ export interface ExchangePoint {
 
 export type Instruction = Launch | ExchangePoint;
 
-/** Kernels index with i32, and textures are addressed in whole rows. */
-const MAX_PIECE_BYTES = 2 ** 30;
-
-export function bindingLimit({ maxBufferSize, maxStorageBufferBindingSize }: Limits): number {
-  return Math.min(maxBufferSize, maxStorageBufferBindingSize, MAX_PIECE_BYTES);
-}
-
 export function lanesFor(...counts: number[]): Lanes {
   return counts.every((count) => count % 4 === 0) ? 4 : 1;
 }
@@ -83,20 +74,22 @@ export function bulk(piece: Piece | undefined): Binding | undefined {
 /** Turns a graph into a list of instructions over pieces of memory. It needs no device and allocates nothing. */
 export class Lowering {
   readonly instructions: Instruction[] = [];
+  /** Each matrix product and convolution, under its key, with the name of the variant that computes it. */
+  readonly products = new Map<string, { situation: Situation; variant: string }>();
   readonly profile: KernelProfile;
   readonly limitBytes: number;
   /** All batched tensors are cut at the same samples, so piece i of an input makes piece i of the output. */
-  private readonly samplesPerPiece: number;
+  readonly samplesPerPiece: number;
   private readonly piecesByTensor = new Map<Tensor, Piece[]>();
 
   /** `layouts` is shared by the graphs that share arenas. */
   constructor(
     readonly graph: Graph,
-    private readonly target: Target,
+    readonly target: Target,
     private readonly layouts: Map<Arena, ArenaLayout>,
   ) {
     this.profile = target.profile;
-    this.limitBytes = bindingLimit(target.limits);
+    this.limitBytes = target.limitBytes;
     const batched = graph.nodes.flatMap((node) => [...node.inputs, ...node.outputs]).filter((tensor) => tensor.batched);
     const bounds = [
       graph.batchCapacity,
@@ -145,19 +138,26 @@ export class Lowering {
   }
 
   launch(request: LaunchRequest): void {
-    const { lanes = 1, workgroupSize = this.profile.workgroupSize, size, commits } = request;
+    const { sums, teamSize } = this.target;
+    const { lanes = 1, textured = this.profile.textured, teams, size, commits } = request;
+    const workgroupSize = request.workgroupSize ?? (teams && teamSize > 1 ? teamSize : this.profile.workgroupSize);
     const pieces: Record<string, Piece> = {};
     const accesses: Record<string, Access> = {};
     for (const [name, given] of Object.entries(request.bindings)) {
       if (!given) continue;
       const binding = "piece" in given ? given : { piece: given };
-      const access = { dtype: binding.piece.dtype, lanes: binding.lanes ?? lanes };
+      const { dtype } = binding.piece;
       pieces[name] = binding.piece;
-      accesses[name] = { ...access, textured: Boolean(binding.bulk) && this.fitsTexture(binding.piece, access.lanes) };
+      accesses[name] = {
+        dtype,
+        loaded: binding.half ? "f16" : dtype === "f16" ? "f32" : dtype,
+        lanes: binding.lanes ?? lanes,
+        textured: textured && binding.bulk === true && this.fitsTexture(binding.piece, binding.lanes ?? lanes),
+      };
     }
     const shader = specialise({
       path: request.shader,
-      defines: { ...request.defines, lanes, workgroupSize },
+      defines: { ...request.defines, ...(teams && { sums, teamSize }), lanes, workgroupSize },
       accesses,
     });
     this.instructions.push({
@@ -179,9 +179,7 @@ export class Lowering {
 
   private fitsTexture({ rows, rowLength, dtype }: Piece, lanes: Lanes): boolean {
     const texels = (rows * rowLength) / lanes;
-    return (
-      this.profile.textured && dtype !== "u32" && texels <= TEXTURE_WIDTH * this.target.limits.maxTextureDimension2D
-    );
+    return dtype !== "u32" && texels <= TEXTURE_WIDTH * this.target.limits.maxTextureDimension2D;
   }
 
   private layoutOf(arena: Arena): ArenaLayout {

@@ -1,17 +1,13 @@
+import type { KernelChoices } from "../core/events.ts";
 import { sum } from "../core/math.ts";
-import type { Gpu } from "../gpu/gpu.ts";
 import type { Arena } from "./arena.ts";
 import { fuse } from "./fusion.ts";
 import type { Graph } from "./graph.ts";
-import { defaultSchedule, KERNEL_PROFILES, type Schedule } from "./kernel-profile.ts";
-import { Lowering, type Target } from "./lowering.ts";
+import { Lowering } from "./lowering.ts";
 import { planMemory } from "./memory-plan.ts";
 import type { Allocation, ArenaLayout } from "./storage.ts";
+import type { Target } from "./target.ts";
 import { bytesOfMirror, planTextures } from "./texture-plan.ts";
-
-export function targetOf(gpu: Gpu, schedule: Schedule = defaultSchedule(gpu.adapter)): Target {
-  return { limits: gpu.limits, profile: KERNEL_PROFILES[schedule], dispatchWork: gpu.submissionWork };
-}
 
 /** Everything about a set of steps that is known before a byte is allocated. The steps share arenas and memory. */
 export class Plan<Name extends string = string> {
@@ -34,6 +30,20 @@ export class Plan<Name extends string = string> {
     const arenas = [...this.layouts.values()].flatMap((layout) => layout.allocations);
     this.bufferOf = planMemory(steps, arenas);
     this.textures = planTextures(steps);
+  }
+
+  get products(): Lowering["products"] {
+    return new Map([...this.steps.values()].flatMap((step) => [...step.products]));
+  }
+
+  /** A target with these choices gives this plan again, whatever the defaults have become. */
+  get choices(): KernelChoices {
+    const { schedule, sums } = this.target;
+    return {
+      schedule,
+      sums,
+      products: Object.fromEntries([...this.products].map(([key, { variant }]) => [key, variant])),
+    };
   }
 
   get buffers(): Allocation[] {

@@ -2,11 +2,11 @@ import type { KernelTiming, ProfileEvent } from "../core/events.ts";
 import { clamp, MIB, sum } from "../core/math.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { Graph } from "./graph.ts";
-import { bindingLimit, type Target } from "./lowering.ts";
 import { map } from "./ops/map.ts";
 import type { Program } from "./program.ts";
 import { withProgram } from "./standalone.ts";
-import { medianTimes, timeFromHost, timerOf } from "./timing.ts";
+import type { Target } from "./target.ts";
+import { meanTimes, timeFromHost, timerOf } from "./timing.ts";
 
 /** 16 repeats of 8 chains of 4 multiplications and additions. */
 const FLOPS_PER_TURN = 16 * 8 * 4 * 2;
@@ -29,9 +29,9 @@ function multiplyAddGraph({ profile, dispatchWork }: Target): Graph {
   return graph;
 }
 
-function copyGraph({ limits }: Target): Graph {
+function copyGraph({ limitBytes }: Target): Graph {
   const graph = new Graph(1);
-  graph.output("y", map("a", [graph.tensor([Math.min(COPY_BYTES, bindingLimit(limits)) / 16, 4])]));
+  graph.output("y", map("a", [graph.tensor([Math.min(COPY_BYTES, limitBytes) / 16, 4])]));
   return graph;
 }
 
@@ -51,7 +51,7 @@ export async function profileSteps(
   interrupt: () => void,
 ): Promise<ProfileEvent> {
   const dispatches = programs.flatMap((program) => program.dispatches);
-  const times = await medianTimes(gpu, dispatches, interrupt);
+  const times = await meanTimes(gpu, dispatches, interrupt);
   const kernels = new Map<string, KernelTiming>();
   dispatches.forEach(({ launch: { name }, flops, bytes }, index) => {
     const total = kernels.get(name) ?? { name, dispatches: 0, seconds: 0, flops: 0, bytes: 0 };

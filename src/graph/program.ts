@@ -4,6 +4,7 @@ import type { Gpu } from "../gpu/gpu.ts";
 import { type DeviceMemory, lookUp } from "./device-memory.ts";
 import { Dispatch } from "./dispatch.ts";
 import type { ExchangePoint, Lowering } from "./lowering.ts";
+import type { Plan } from "./plan.ts";
 import { BINDING_ALIGNMENT, liveLength, type Piece } from "./storage.ts";
 
 export interface Step {
@@ -23,6 +24,13 @@ const PARAMS_PER_BUFFER = 256;
 export class Program {
   private batch = 0;
   private readonly exchanged = new Map<ExchangePoint, Float32Array>();
+
+  /** Starts compiling a step's shaders, side by side. A failure is reported when the step itself is compiled. */
+  static prefetch(gpu: Gpu, plan: Plan, name: string): void {
+    for (const instruction of lookUp(plan.steps, name).instructions) {
+      if (instruction.kind === "launch") gpu.pipelines.get(instruction.shader).catch(() => {});
+    }
+  }
 
   static async compile(gpu: Gpu, memory: DeviceMemory, name: string): Promise<Program> {
     const lowering = lookUp(memory.plan.steps, name);

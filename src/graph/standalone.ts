@@ -1,9 +1,9 @@
 import type { Gpu } from "../gpu/gpu.ts";
 import { DeviceMemory } from "./device-memory.ts";
 import type { Graph } from "./graph.ts";
-import type { Target } from "./lowering.ts";
 import { Plan } from "./plan.ts";
 import { Program } from "./program.ts";
+import type { Target } from "./target.ts";
 
 /** Compiles one graph into memory of its own, for the length of `use`. */
 export async function withProgram<T>(

@@ -20,8 +20,8 @@ export function bytesOfMirror({ texelBytes, height }: Mirror): number {
   return TEXTURE_WIDTH * height * texelBytes;
 }
 
-function formatOf({ lanes }: Access): GPUTextureFormat {
-  return lanes === 4 ? "rgba32float" : "r32float";
+function formatOf({ lanes, dtype }: Access): GPUTextureFormat {
+  return `${lanes === 4 ? "rgba" : "r"}${dtype === "f16" ? 16 : 32}float`;
 }
 
 /** Chooses a mirror for each textured binding. A few serve a whole model, because they are refilled as it runs. */

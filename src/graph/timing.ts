@@ -4,8 +4,9 @@ import type { Dispatch } from "./dispatch.ts";
 
 /** Two timestamps for each, of the 4,096 that a query set may hold. */
 const DISPATCHES_PER_QUERY_SET = 2048;
-/** A wait takes 11 ms under Deno and 100 ms in Firefox, so work that is timed from the host must last longer. */
-const MIN_HOST_SECONDS = 0.03;
+/** Work that is timed from the host lasts this long, and several waits: one takes 11 ms in Deno, 100 in Firefox. */
+const MIN_HOST_SECONDS = 0.02;
+const MIN_HOST_WAITS = 3;
 const MAX_REPEATS = 4096;
 
 export function timerOf(gpu: Gpu): "timestamps" | "host" {
@@ -33,10 +34,11 @@ async function byTimestamps({ device, commands }: Gpu, dispatches: readonly Disp
   return dispatches.map((_, index) => Math.max(0, Number(nanoseconds[2 * index + 1] - nanoseconds[2 * index])) / 1e9);
 }
 
-/** The seconds that `dispatches` take together. Timing n runs and then 2n cancels the cost of the wait. */
+/** The seconds that `dispatches` take together, less the cost of waiting for them. */
 export async function timeFromHost({ commands }: Gpu, dispatches: readonly Dispatch[]): Promise<number> {
   const timeOf = async (repeats: number): Promise<number> => {
     const began = performance.now();
+    commands.copies();
     for (const dispatch of range(repeats).flatMap(() => dispatches)) {
       await commands.reserve(dispatch.work);
       dispatch.encode();
@@ -45,17 +47,17 @@ export async function timeFromHost({ commands }: Gpu, dispatches: readonly Dispa
     return (performance.now() - began) / 1000;
   };
   await commands.finish();
-  let shorter = await timeOf(1);
-  for (let repeats = 1; ; repeats *= 2) {
-    const longer = await timeOf(2 * repeats);
-    if (longer - shorter > MIN_HOST_SECONDS) return (longer - shorter) / repeats;
-    if (repeats >= MAX_REPEATS) return longer / (2 * repeats);
-    shorter = longer;
+  const wait = await timeOf(0);
+  const enough = Math.max(MIN_HOST_SECONDS, MIN_HOST_WAITS * wait);
+  for (let repeats = 1; ; repeats *= 4) {
+    const seconds = await timeOf(repeats);
+    if (seconds - wait > enough) return (seconds - wait) / repeats;
+    if (repeats >= MAX_REPEATS) return seconds / repeats;
   }
 }
 
 /** Runs the dispatches, which have been run before, in order, and returns the seconds that each takes. */
-export async function timeEach(gpu: Gpu, dispatches: readonly Dispatch[], interrupt: () => void): Promise<number[]> {
+async function timeEach(gpu: Gpu, dispatches: readonly Dispatch[], interrupt: () => void): Promise<number[]> {
   const seconds: number[] = [];
   while (seconds.length < dispatches.length) {
     interrupt();
@@ -66,14 +68,14 @@ export async function timeEach(gpu: Gpu, dispatches: readonly Dispatch[], interr
   return seconds;
 }
 
-const PROFILE_RUNS = 5;
-const PROFILE_SECONDS = 5;
+const PROFILE_RUNS = 50;
+const PROFILE_SECONDS = 2;
 
-/** The median over a few runs, or over fewer if they are slow. */
-export async function medianTimes(gpu: Gpu, dispatches: readonly Dispatch[], interrupt: () => void): Promise<number[]> {
+/** The mean of several runs, because browsers round timestamps. Slow steps get fewer. */
+export async function meanTimes(gpu: Gpu, dispatches: readonly Dispatch[], interrupt: () => void): Promise<number[]> {
   const runs: number[][] = [];
   const most = timerOf(gpu) === "timestamps" ? PROFILE_RUNS : 1;
   while (runs.length < most && sum(runs.flat()) < PROFILE_SECONDS)
     runs.push(await timeEach(gpu, dispatches, interrupt));
-  return dispatches.map((_, index) => runs.map((run) => run[index]).sort((a, b) => a - b)[runs.length >> 1]);
+  return dispatches.map((_, index) => sum(runs.map((run) => run[index])) / runs.length);
 }

@@ -1,5 +1,6 @@
 import { Arena } from "../graph/arena.ts";
-import type { Tensor } from "../graph/graph.ts";
+import type { DeviceMemory } from "../graph/device-memory.ts";
+import type { Graph, Tensor } from "../graph/graph.ts";
 import { liveRows } from "../graph/storage.ts";
 
 /** Sums over the samples seen since the totals were cleared. */
@@ -9,48 +10,70 @@ export interface Totals {
   samples: number;
   /** The summed loss of the latest batch alone. */
   latestLoss: number;
+  /** Steps that mixed precision gave up, because a gradient overflowed. */
+  skippedSteps: number;
 }
 
-export function totalsArena(): Arena {
-  const arena = new Arena("totals");
-  arena.slice("totals", [4]);
-  return arena;
-}
+/** The totals on the device. The latest loss is cleared before each step, so it has an arena of its own. */
+export class Tally {
+  readonly sums = new Arena("totals");
+  readonly latest = new Arena("latest");
 
-export function toTotals([loss, correct, samples, latestLoss]: Float32Array | Float64Array): Totals {
-  return { loss, correct, samples, latestLoss };
-}
+  constructor() {
+    this.sums.slice("totals", [4]);
+    this.sums.slice("skippedSteps", [1]);
+    this.latest.slice("loss", [1]);
+  }
 
-/** Adds each step's batch to `arena`, on the device. logits: [batch, classes]; labels, loss: [batch]. */
-export function accumulateTotals(
-  arena: Arena,
-  { logits, labels, loss }: Record<"logits" | "labels" | "loss", Tensor>,
-): void {
-  const totals = logits.graph.variable(arena, "totals", [4]);
-  logits.graph.record({
-    inputs: [logits, labels, loss, totals],
-    outputs: [],
-    effect: true,
-    lower(lowering) {
-      const { teamSize } = lowering.profile;
-      lowering.pieces(logits).forEach((piece, index) => {
-        lowering.launch({
-          shader: "metrics.wgsl",
-          lanes: 4,
-          workgroupSize: teamSize,
-          defines: { teamSize },
-          bindings: {
-            logits: { piece, lanes: 1 },
-            labels: { piece: lowering.pieces(labels)[index], lanes: 1 },
-            loss: { piece: lowering.pieces(loss)[index], lanes: 1 },
-            totals: lowering.whole(totals),
-          },
-          size(batch) {
-            const params = { batch: liveRows(piece, batch), classes: piece.rowLength, firstPiece: Number(index === 0) };
-            return { threads: params.batch > 0 ? teamSize : 0, params };
-          },
+  skippedSteps(graph: Graph): Tensor {
+    return graph.variable(this.sums, "skippedSteps", [1]);
+  }
+
+  /** Adds each step's batch. logits: [batch, classes]; labels, loss: [batch]. */
+  record({ logits, labels, loss }: Record<"logits" | "labels" | "loss", Tensor>): void {
+    const { graph } = logits;
+    const [totals, latestLoss] = [graph.variable(this.sums, "totals", [4]), graph.variable(this.latest, "loss", [1])];
+    graph.record({
+      inputs: [logits, labels, loss, totals, latestLoss],
+      outputs: [],
+      effect: true,
+      lower(lowering) {
+        const { teamSize } = lowering.target;
+        lowering.pieces(logits).forEach((piece, index) => {
+          lowering.launch({
+            shader: "metrics.wgsl",
+            lanes: 4,
+            teams: true,
+            workgroupSize: teamSize,
+            bindings: {
+              logits: { piece, lanes: 1 },
+              labels: { piece: lowering.pieces(labels)[index], lanes: 1 },
+              loss: { piece: lowering.pieces(loss)[index], lanes: 1 },
+              totals: lowering.whole(totals),
+              latestLoss: { piece: lowering.whole(latestLoss), lanes: 1 },
+            },
+            size(batch) {
+              const params = { batch: liveRows(piece, batch), classes: piece.rowLength };
+              return { threads: params.batch > 0 ? teamSize : 0, params };
+            },
+          });
         });
-      });
-    },
-  });
+      },
+    });
+  }
+
+  /** Reads the totals, and the arenas of `more` in the same wait. */
+  async startRead(
+    memory: DeviceMemory,
+    ...more: (readonly [Arena, Float32Array])[]
+  ): Promise<{ totals: Promise<Totals> }> {
+    const [sums, latest] = [this.sums, this.latest].map(({ length }) => new Float32Array(length));
+    const { arrived } = await memory.startRead([this.sums, sums], [this.latest, latest], ...more);
+    const totals = arrived.then(() => {
+      const [loss, correct, samples, , skippedSteps] = sums;
+      return { loss, correct, samples, latestLoss: latest[0], skippedSteps };
+    });
+    totals.catch(() => {});
+    return { totals };
+  }
 }

@@ -39,10 +39,11 @@ export class Model {
     return this.architecture(new Layers(this, images.graph, mode), images, this.classes);
   }
 
-  /** Zeros, in memory that every worker can see. */
-  emptyWeights(): Weights {
-    const shared = (arena: Arena): Float32Array => sharedArray(Float32Array, arena.length);
-    return { parameters: shared(this.parameters), statistics: shared(this.statistics), batchesTracked: 0 };
+  /** Zeros. Shared ones are in memory that every worker can see. */
+  emptyWeights({ shared = true } = {}): Weights {
+    const zeros = ({ length }: Arena): Float32Array =>
+      shared ? sharedArray(Float32Array, length) : new Float32Array(length);
+    return { parameters: zeros(this.parameters), statistics: zeros(this.statistics), batchesTracked: 0 };
   }
 
   initialWeights(seed: number): Weights {

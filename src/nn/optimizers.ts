@@ -1,7 +1,8 @@
 import type { Defines } from "../gpu/template.ts";
 import type { Arena } from "../graph/arena.ts";
-import type { Graph } from "../graph/graph.ts";
+import type { Graph, Tensor } from "../graph/graph.ts";
 import { bulk } from "../graph/lowering.ts";
+import { launchReduce } from "../graph/ops/reduce.ts";
 
 export const OPTIMIZERS = ["sgd", "adam", "adamw"] as const;
 
@@ -14,6 +15,8 @@ export interface OptimizerOptions {
 
 /** PyTorch's defaults. */
 const ADAM = { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 };
+
+export const ADAM_RATES = { meanRate: 1 - ADAM.beta1, squareRate: 1 - ADAM.beta2 };
 
 interface Rule {
   shader: string;
@@ -31,17 +34,16 @@ function ruleFor({ optimizer, momentum, nesterov, weightDecay }: OptimizerOption
   return {
     shader: "adam.wgsl",
     defines: { decoupled: optimizer === "adamw" },
-    params: { meanRate: 1 - ADAM.beta1, squareRate: 1 - ADAM.beta2, epsilon: ADAM.epsilon, weightDecay },
+    params: { ...ADAM_RATES, epsilon: ADAM.epsilon, weightDecay },
     state: ["mean", "meanSquare"],
   };
 }
 
 /** Ends a step with an update of every parameter, one dispatch for each buffer. Returns the optimizer's state. */
-export function recordUpdate(graph: Graph, options: OptimizerOptions, parameters: Arena, gradients: Arena): Arena[] {
+export function recordUpdate(rates: Tensor, options: OptimizerOptions, parameters: Arena, gradients: Arena): Arena[] {
   const { shader, defines, params, state: names } = ruleFor(options);
   const state = names.map((name) => parameters.like(name));
-  const rates = graph.input("rates", graph.tensor([4]));
-  graph.record({
+  rates.graph.record({
     inputs: [rates],
     outputs: [],
     effect: true,
@@ -67,7 +69,22 @@ export function recordUpdate(graph: Graph, options: OptimizerOptions, parameters
   return state;
 }
 
-/** The input "rates" for an update. `step` counts from 1 since the optimizer's state was cleared. */
+/** Adds a step's gradients to those of the steps before it. */
+export function recordAccumulation(graph: Graph, gradients: Arena, accumulated: Arena): void {
+  graph.record({
+    inputs: [],
+    outputs: [],
+    effect: true,
+    lower(lowering) {
+      lowering.arenaPieces(gradients).forEach((x, index) => {
+        const y = lowering.arenaPieces(accumulated)[index];
+        launchReduce(lowering, { x, y, inner: x.rows, accumulate: true, size: () => ({ outer: 1, length: 1 }) });
+      });
+    },
+  });
+}
+
+/** The `rates` for an update. `step` counts from 1 since the optimizer's state was cleared. */
 export function updateRates(learningRate: number, step: number): Float32Array {
-  return Float32Array.of(learningRate, 1 - ADAM.beta1 ** step, 1 - ADAM.beta2 ** step, 0);
+  return Float32Array.of(learningRate, 1 - ADAM.beta1 ** step, 1 - ADAM.beta2 ** step, 1);
 }

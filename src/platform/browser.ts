@@ -1,3 +1,4 @@
+import { createStore, get, set } from "idb-keyval";
 import { RunError } from "../core/errors.ts";
 import type { Platform, SourceFile } from "../core/platform.ts";
 
@@ -16,9 +17,11 @@ export function chosenFile(file: File): SourceFile {
   return { path: file.name, read: async () => new Uint8Array(await file.arrayBuffer()) };
 }
 
-export function browserPlatform(runtime = "browser"): Platform {
+export function browserPlatform(): Platform {
+  const store = createStore("shoal-cache", "texts");
   return {
-    runtime,
+    runtime: "browser",
+    cache: { read: (name) => get(name, store), write: (name, text) => set(name, text, store) },
     startWorker: () => new Worker(new URL("../worker.ts", import.meta.url), { type: "module" }),
     releaseWorker: (worker) => worker.terminate(),
     staticFile: (path) => fetchedFile(path, new URL(path, document.baseURI).href),

@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import type { Platform } from "../core/platform.ts";
+import { diskCache } from "./deno-cache.ts";
 import { diskFile } from "./deno-files.ts";
 
 /** A path in dist/, where the bundle that holds this code lies in cli/, beside page/. */
@@ -12,6 +13,7 @@ export const PAGE_FOLDER = fileURLToPath(inBuild("page/"));
 
 export const denoPlatform: Platform = {
   runtime: "deno",
+  cache: diskCache,
   startWorker: () => new Worker(inBuild("cli/worker.js"), { type: "module" }),
   // Deno can crash if it exits just after terminating a worker that held a device (seen in 2.9). The command line
   // ends with Deno.exit, which takes the workers with it.

@@ -6,7 +6,7 @@ import type { Metrics, RunEvent } from "../core/events.ts";
 import { divideUp, range, share } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { batchesOf, samplesOfRank } from "../data/sampler.ts";
-import { type Totals, toTotals } from "../nn/metrics.ts";
+import type { Totals } from "../nn/metrics.ts";
 import type { Weights } from "../nn/model.ts";
 import { learningRateAt } from "../nn/schedules.ts";
 import { metricsOf, requireFiniteLoss, requireFiniteWeights } from "./divergence.ts";
@@ -84,7 +84,9 @@ export class Rank {
       // A stop between epochs leaves nothing new to evaluate.
       const metrics = this.step > began.step || epoch === 1 ? await this.evaluate() : undefined;
       const seconds = (performance.now() - began.ms) / 1000;
-      if (metrics) await this.announce({ event: "epoch", epoch, step: this.step, ...metrics, trainLoss, seconds });
+      const skippedSteps = trainer.steps.lossScale && totals.skippedSteps;
+      if (metrics)
+        await this.announce({ event: "epoch", epoch, step: this.step, ...metrics, trainLoss, skippedSteps, seconds });
       if (stop.reason === "failed") break;
     }
     return { steps: this.step, batchesTracked: this.own.batchesTracked };
@@ -132,18 +134,20 @@ export class Rank {
         if (stop.reason !== "max-time") stop.throwIfRequested();
         count(this.job.counters.evaluated, batch);
       })
+      .then(({ totals }) => totals)
       .catch((error): Totals => {
         if (!isError(error, "AbortedError")) throw error;
-        return { loss: 0, correct: 0, samples: 0, latestLoss: 0 };
+        return { loss: 0, correct: 0, samples: 0, latestLoss: 0, skippedSteps: 0 };
       });
     const totals = await this.sumOverRanks(own);
     return totals.samples === samples ? metricsOf(totals, this.when) : undefined;
   }
 
-  private async sumOverRanks({ loss, correct, samples, latestLoss }: Totals): Promise<Totals> {
-    const values = Float64Array.of(loss, correct, samples, latestLoss);
+  private async sumOverRanks(own: Totals): Promise<Totals> {
+    const values = Float64Array.of(own.loss, own.correct, own.samples, own.latestLoss);
     await this.context.group.allReduce(values);
-    return toTotals(values);
+    const [loss, correct, samples, latestLoss] = values;
+    return { ...own, loss, correct, samples, latestLoss };
   }
 
   private async announce(event: RunEvent): Promise<void> {

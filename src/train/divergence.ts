@@ -18,6 +18,9 @@ export function requireFiniteWeights(weights: Weights, when: string): void {
   if (!WEIGHT_ARENAS.every((name) => allFinite(weights[name]))) throw diverged("the weights", when);
 }
 
-export function metricsOf({ loss, correct, samples }: Omit<Totals, "latestLoss">, when: string): Metrics {
+export function metricsOf(
+  { loss, correct, samples }: Pick<Totals, "loss" | "correct" | "samples">,
+  when: string,
+): Metrics {
   return { accuracy: correct / samples, loss: requireFiniteLoss(loss / samples, when) };
 }

@@ -60,17 +60,25 @@ export class WorkerPool<Service extends Closable> {
     });
   }
 
-  /** Gives each task, in order, to the next worker that is free. The results are in the order of the tasks. */
-  async map<Task, T>(tasks: readonly Task[], call: (worker: Remote<Service>, task: Task) => Promise<T>): Promise<T[]> {
-    const results: T[] = [];
+  /**
+   * Gives each task, in order, to the next worker that is free. A worker is free once `start` resolves, so the wait for
+   * one task's result overlaps the next task. The results are in the order of the tasks.
+   */
+  async map<Task, T>(
+    tasks: readonly Task[],
+    start: (worker: Remote<Service>, task: Task) => Promise<{ result: Promise<T> }>,
+  ): Promise<T[]> {
+    const results: Promise<T>[] = [];
     let next = 0;
-    await this.all(async (worker) => {
+    await this.all(async (worker, rank) => {
       while (next < tasks.length && !this.failure) {
         const index = next++;
-        results[index] = await call(worker, tasks[index]);
+        results[index] = (await start(worker, tasks[index])).result;
+        results[index].catch((error) => this.fail(error, rank));
       }
     });
-    return results;
+    const [all] = await this.all(() => Promise.all(results));
+    return all;
   }
 
   /** Fails the calls in progress, and all later ones, with `error`. */

@@ -1,65 +1,128 @@
-import { clamp, divideUp, product } from "../core/math.ts";
+import { InputError } from "../core/errors.ts";
+import { formatBytes, formatCount } from "../core/format.ts";
+import { clamp, divideUp, MIB, product } from "../core/math.ts";
 import type { Arena } from "../graph/arena.ts";
 import { backpropagate } from "../graph/autodiff.ts";
 import { Graph, type Tensor } from "../graph/graph.ts";
-import type { Target } from "../graph/lowering.ts";
 import { softmaxCrossEntropy } from "../graph/ops/cross-entropy.ts";
 import { exchangeInPlace } from "../graph/ops/exchange.ts";
 import { decodeImages } from "../graph/ops/images.ts";
+import { scaleAndShift } from "../graph/ops/pointwise.ts";
 import { Plan } from "../graph/plan.ts";
-import { accumulateTotals, totalsArena } from "../nn/metrics.ts";
+import type { Target } from "../graph/target.ts";
+import { LossScale } from "../nn/loss-scale.ts";
+import { Tally } from "../nn/metrics.ts";
 import type { Model } from "../nn/model.ts";
-import { type OptimizerOptions, recordUpdate } from "../nn/optimizers.ts";
+import { type OptimizerOptions, recordAccumulation, recordUpdate } from "../nn/optimizers.ts";
 
 export interface StepSettings extends OptimizerOptions {
   batchSize: number;
   /** Gradients pass through the host before the update, so that ranks can add theirs together. */
   exchangeGradients: boolean;
   evaluates: boolean;
+  /** Activations and their gradients are f16. */
+  half?: boolean;
+  /** In MiB. */
+  memoryBudget: number;
 }
 
 export interface Steps {
+  /** It has the step "training", and may have "update" and "evaluation". */
   plan: Plan;
-  totals: Arena;
+  tally: Tally;
   optimizerState: Arena[];
+  lossScale?: LossScale;
+  /** The most samples that "training" takes. */
+  partSize: number;
+  /** Where a batch is split, "training" adds its gradients to this, and "update" applies them. */
+  accumulated?: Arena;
   evaluationBatch: number;
 }
+
+/** Quick to plan for any model. */
+const SMALL_BATCH = 32;
 
 export function wordsPerImage(shape: readonly number[]): number {
   return divideUp(product(shape), 4);
 }
 
-/** From a batch's bytes to each sample's loss, which it adds to `totals`. */
-function recordLoss(graph: Graph, model: Model, mode: "training" | "evaluation", totals: Arena): Tensor {
+/** From a batch's bytes to each sample's loss, which it adds to `tally`. */
+function recordLoss(graph: Graph, model: Model, mode: "training" | "evaluation", tally: Tally, half = false): Tensor {
   const channels = [model.imageShape[2]];
-  const images = decodeImages(model.imageShape, {
+  const sources = {
     bytes: graph.input("bytes", graph.batchTensor([wordsPerImage(model.imageShape)], "u32")),
     draws: graph.input("draws", graph.batchTensor([4], "u32")),
     mean: graph.input("mean", graph.tensor(channels)),
     deviation: graph.input("deviation", graph.tensor(channels)),
-  });
+  };
   const labels = graph.input("labels", graph.batchTensor([], "u32"));
-  const logits = model.forward(images, mode);
+  const logits = model.forward(decodeImages(model.imageShape, sources, half ? "f16" : "f32"), mode);
   const loss = softmaxCrossEntropy(logits, labels);
-  accumulateTotals(totals, { logits, labels, loss });
+  tally.record({ logits, labels, loss });
   return loss;
 }
 
-/** Plans a model's training step and its evaluation step. */
-export function planSteps(model: Model, settings: StepSettings, target: Target): Steps {
-  const totals = totalsArena();
+function planSteps(model: Model, settings: StepSettings, target: Target, partSize: number): Steps {
+  const { batchSize, half } = settings;
+  const tally = new Tally();
+  const lossScale = half ? new LossScale(batchSize) : undefined;
   const gradients = model.parameters.like("gradients");
-  const training = new Graph(settings.batchSize);
-  const loss = recordLoss(training, model, "training", totals);
+  const training = new Graph(partSize);
+  const loss = recordLoss(training, model, "training", tally, half);
   const sampleWeights = training.input("sampleWeights", training.batchTensor([]));
-  const gradientTensors = backpropagate(loss, sampleWeights, model.parameters, gradients);
-  if (settings.exchangeGradients) exchangeInPlace(training, "gradients", gradientTensors);
-  const optimizerState = recordUpdate(training, settings, model.parameters, gradients);
+  const seed = lossScale ? scaleAndShift(sampleWeights, lossScale.scale(training)) : sampleWeights;
+  backpropagate(loss, seed, model.parameters, gradients);
+
+  const accumulated = partSize < batchSize ? model.parameters.like("accumulated gradients") : undefined;
+  if (accumulated) recordAccumulation(training, gradients, accumulated);
+  const update = accumulated ? new Graph(1) : training;
+  const summed = accumulated ?? gradients;
+  if (settings.exchangeGradients) {
+    exchangeInPlace(
+      update,
+      "gradients",
+      summed.slices.map(({ name, shape }) => update.variable(summed, name, shape)),
+    );
+  }
+  const requested = update.input("rates", update.tensor([4]));
+  const rates = lossScale?.recordDecision(summed, requested, tally.skippedSteps(update)) ?? requested;
+  const optimizerState = recordUpdate(rates, settings, model.parameters, summed);
 
   // Evaluation keeps no activations for a backward pass, so a larger batch fits in the same memory.
-  const evaluationBatch = clamp(4 * settings.batchSize, 1, Math.max(64, settings.batchSize));
+  const evaluationBatch = accumulated ? partSize : clamp(4 * batchSize, 1, Math.max(64, batchSize));
   const evaluation = new Graph(evaluationBatch);
-  recordLoss(evaluation, model, "evaluation", totals);
-  const plan = new Plan<string>(settings.evaluates ? { training, evaluation } : { training }, target);
-  return { plan, totals, optimizerState, evaluationBatch };
+  recordLoss(evaluation, model, "evaluation", tally, half);
+  const graphs: Record<string, Graph> = { training };
+  if (accumulated) graphs.update = update;
+  if (settings.evaluates) graphs.evaluation = evaluation;
+  const plan = new Plan(graphs, target);
+  return { plan, tally, optimizerState, lossScale, partSize, accumulated, evaluationBatch };
+}
+
+/** Plans a model's steps within the memory budget, splitting the batch into as few parts as that takes. */
+export function fitSteps(model: Model, settings: StepSettings, target: Target): Steps {
+  const { batchSize } = settings;
+  const budget = settings.memoryBudget * MIB;
+  const inParts = (parts: number): Steps => planSteps(model, settings, target, divideUp(batchSize, parts));
+  let best = inParts(batchSize);
+  if (best.plan.bytes > budget) {
+    // Accumulating takes an arena, so a small batch may fit whole and not in parts.
+    const whole = batchSize <= SMALL_BATCH ? inParts(1) : best;
+    if (whole.plan.bytes <= budget) return whole;
+    throw new InputError(
+      `This model needs ${formatBytes(Math.min(best.plan.bytes, whole.plan.bytes))} of GPU memory however its batch is ` +
+        `split, and the budget is ${formatBytes(budget)}. Its ${formatCount(model.parameters.length)} parameters take ` +
+        `${formatBytes(4 * model.parameters.length)}, and so do their gradients and each kind of optimizer state. ` +
+        "Choose a smaller model, or raise --memory-budget.",
+    );
+  }
+  // Planning takes longer for a larger part, so the search comes from the small end.
+  let [fitting, tooFew] = [batchSize, 0];
+  while (fitting - tooFew > 1) {
+    const parts = tooFew === 0 ? divideUp(fitting, SMALL_BATCH) : (fitting + tooFew) >> 1;
+    const steps = inParts(parts);
+    if (steps.plan.bytes <= budget) [best, fitting] = [steps, parts];
+    else tooFew = parts;
+  }
+  return best;
 }

@@ -1,24 +1,21 @@
-import { InputError } from "../core/errors.ts";
-import { formatBytes } from "../core/format.ts";
-import { MIB, range } from "../core/math.ts";
+import type { KernelChoices } from "../core/events.ts";
+import { divideUp, range, share } from "../core/math.ts";
 import type { Random } from "../core/random.ts";
 import type { Split } from "../data/dataset.ts";
 import { batchesOf } from "../data/sampler.ts";
 import type { Gpu } from "../gpu/gpu.ts";
 import { DeviceMemory } from "../graph/device-memory.ts";
-import type { Schedule } from "../graph/kernel-profile.ts";
-import { targetOf } from "../graph/plan.ts";
 import { Program, type Step } from "../graph/program.ts";
-import { type Totals, toTotals } from "../nn/metrics.ts";
+import { targetOf } from "../graph/target.ts";
+import { SelfTest } from "../graph/tuning/self-test.ts";
+import type { Totals } from "../nn/metrics.ts";
 import { type Model, WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 import { updateRates } from "../nn/optimizers.ts";
 import { Feeder, type InputSettings } from "./feeder.ts";
-import { planSteps, type StepSettings, type Steps } from "./steps.ts";
+import { fitSteps, type StepSettings, type Steps } from "./steps.ts";
 
 export interface TrainerSettings extends StepSettings, InputSettings {
-  kernels: Schedule | "auto";
-  /** In MiB. */
-  memoryBudget: number;
+  choices?: Partial<KernelChoices>;
 }
 
 export interface TrainingStep extends Pick<Step, "exchange" | "interrupt"> {
@@ -31,6 +28,11 @@ export interface TrainingStep extends Pick<Step, "exchange" | "interrupt"> {
   ranks?: number;
 }
 
+/** A read that is under way. The trainer can go on to other work meanwhile. */
+export interface Reading {
+  totals: Promise<Totals>;
+}
+
 /** A model on a device, with its optimizer and its compiled steps. */
 export class Trainer {
   private readonly feeder: Feeder;
@@ -40,64 +42,79 @@ export class Trainer {
   private batchesTracked = 0;
 
   static async create(gpu: Gpu, model: Model, settings: TrainerSettings): Promise<Trainer> {
-    const steps = planSteps(model, settings, targetOf(gpu, settings.kernels === "auto" ? undefined : settings.kernels));
-    if (steps.plan.bytes > settings.memoryBudget * MIB) {
-      throw new InputError(
-        `This model needs ${formatBytes(steps.plan.bytes)} of GPU memory at batch ${settings.batchSize}, and the budget is ` +
-          `${formatBytes(settings.memoryBudget * MIB)}. Lower --batch-size or raise --memory-budget.`,
-      );
-    }
+    const plan = (choices?: Partial<KernelChoices>): Steps =>
+      fitSteps(model, settings, targetOf(gpu.capabilities, choices));
+    const first = plan(settings.choices);
+    Program.prefetch(gpu, first.plan, "training");
+    const { choices, wrong } = await new SelfTest(gpu).check(first.plan);
+    const steps = wrong.length > 0 ? plan(choices) : first;
     const memory = await DeviceMemory.allocate(gpu, steps.plan);
-    return new Trainer(gpu, model, steps, memory, await Program.compile(gpu, memory, "training"), settings);
+    const names = steps.accumulated ? ["training", "update"] : ["training"];
+    const programs = await Promise.all(names.map((name) => Program.compile(gpu, memory, name)));
+    return new Trainer(gpu, model, steps, memory, programs, wrong, settings);
   }
 
   private constructor(
     readonly gpu: Gpu,
     readonly model: Model,
-    private readonly steps: Steps,
+    readonly steps: Steps,
     readonly memory: DeviceMemory,
-    readonly training: Program,
-    settings: TrainerSettings,
+    /** The training step, and its update where that is apart. */
+    readonly programs: Program[],
+    /** Kernels that failed their self-test, and were replaced. */
+    readonly wrongKernels: string[],
+    settings: InputSettings,
   ) {
-    this.feeder = new Feeder(model.imageShape, Math.max(settings.batchSize, steps.evaluationBatch), settings);
-    this.sampleWeights = new Float32Array(settings.batchSize);
+    this.feeder = new Feeder(model.imageShape, Math.max(steps.partSize, steps.evaluationBatch), settings);
+    this.sampleWeights = new Float32Array(steps.partSize);
   }
 
-  /** Starts afresh from `weights`: the optimizer's state and the totals are cleared. */
+  /** Starts afresh from `weights`: the optimizer's state, the loss scale and the totals are reset. */
   async load(weights: Weights): Promise<void> {
+    const { optimizerState, lossScale } = this.steps;
     for (const name of WEIGHT_ARENAS) await this.memory.write(this.model[name], weights[name]);
-    for (const arena of [...this.steps.optimizerState, this.steps.totals]) this.memory.clear(arena);
+    if (lossScale) await this.memory.write(lossScale.arena, lossScale.initialValues);
+    for (const arena of optimizerState) this.memory.clear(arena);
+    this.clearTotals();
     this.optimizerSteps = 0;
     this.batchesTracked = weights.batchesTracked;
   }
 
   /** Resolves once the step is recorded. Nothing is read back. */
   async step({ split, samples, learningRate, random, ranks = 1, ...hooks }: TrainingStep): Promise<void> {
-    const inputs = {
-      ...this.feeder.fill(split, samples, random),
-      sampleWeights: this.sampleWeights.fill(1 / (samples.length * ranks)),
-      rates: updateRates(learningRate, this.optimizerSteps + 1),
-    };
-    await this.training.run({ batch: samples.length, inputs, ...hooks });
+    const { tally, accumulated, partSize } = this.steps;
+    const [training, update] = this.programs;
+    const rates = updateRates(learningRate, this.optimizerSteps + 1);
+    const sampleWeights = this.sampleWeights.fill(1 / (samples.length * ranks));
+    for (const arena of accumulated ? [tally.latest, accumulated] : [tally.latest]) this.memory.clear(arena);
+    const parts = divideUp(samples.length, partSize);
+    for (let index = 0; index < parts; index++) {
+      const part = samples.slice(...share(samples.length, index, parts));
+      const inputs = { ...this.feeder.fill(split, part, random), sampleWeights, rates };
+      await training.run({ batch: part.length, inputs, ...hooks });
+      this.batchesTracked++;
+    }
+    await update?.run({ batch: 1, inputs: { rates }, ...hooks });
     this.optimizerSteps++;
-    this.batchesTracked++;
   }
 
-  /** Waits for the device, and returns the totals. It fills `weights` too, if given, in the same wait. */
-  async read(weights?: Weights): Promise<Totals> {
-    const totals = new Float32Array(this.steps.totals.length);
-    const arenas = weights ? WEIGHT_ARENAS.map((name) => [this.model[name], weights[name]] as const) : [];
-    await this.memory.read([this.steps.totals, totals], ...arenas);
+  /** Reads the totals, and fills `weights` too, if given, in the same wait. */
+  startRead(weights?: Weights): Promise<Reading> {
     if (weights) weights.batchesTracked = this.batchesTracked;
-    return toTotals(totals);
+    const arenas = weights ? WEIGHT_ARENAS.map((name) => [this.model[name], weights[name]] as const) : [];
+    return this.steps.tally.startRead(this.memory, ...arenas);
+  }
+
+  async read(weights?: Weights): Promise<Totals> {
+    return (await this.startRead(weights)).totals;
   }
 
   clearTotals(): void {
-    this.memory.clear(this.steps.totals);
+    this.memory.clear(this.steps.tally.sums);
   }
 
   /** The totals over samples `start` to `end`. `onBatch` hears of each batch, and may throw to give up. */
-  async evaluate(split: Split, [start, end]: [number, number], onBatch: (samples: number) => void): Promise<Totals> {
+  async evaluate(split: Split, [start, end]: [number, number], onBatch: (samples: number) => void): Promise<Reading> {
     onBatch(0);
     this.evaluation ??= Program.compile(this.gpu, this.memory, "evaluation");
     const program = await this.evaluation;
@@ -111,6 +128,6 @@ export class Trainer {
       });
       onBatch(samples.length);
     }
-    return this.read();
+    return this.startRead();
   }
 }

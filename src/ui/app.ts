@@ -79,7 +79,7 @@ class App extends ShoalElement {
     if (running)
       return this.chosen ? html`<button @click=${() => this.show(record)}>Back to the live run</button>` : html``;
     return html`<button @click=${() => download("run.json", JSON.stringify(shown))}>Save record</button>
-      ${outcome && shown.id === record?.id ? html`<button @click=${saveWeights}>Save weights</button>` : nothing}`;
+      ${outcome?.done.accuracy !== undefined && shown.id === record?.id ? html`<button @click=${saveWeights}>Save weights</button>` : nothing}`;
   }
 
   private async findSupport(): Promise<void> {

@@ -73,6 +73,10 @@ class OptionsForm extends ShoalElement {
             false,
           )}
           <details><summary>More options</summary>${more}</details>
+          <button id="tune" type="button" class="link" ?disabled=${this.blocked || Boolean(problem)} @click=${this.tune}
+            title="Times several kernels for each layer, and remembers the fastest in this browser.">
+            Tune the kernels for this model
+          </button>
         </fieldset>`,
       )}
     </form>`;
@@ -94,8 +98,8 @@ class OptionsForm extends ShoalElement {
     const onFiles = (chosen: File[]): void => {
       const files = chosen.map(chosenFile);
       const title = files.length === 1 ? files[0].path : `${files.length} files`;
-      if (name === "init") this.inputs.init = files[0];
-      else this.inputs.data = files.length > 0 ? { name: title, files } : undefined;
+      const source = files.length > 0 ? { name: title, files } : undefined;
+      this.inputs = { ...this.inputs, [name]: name === "data" ? source : files[0] };
       onValue(files.length > 0 ? title : "");
     };
     return fieldView({ name, value: this.edits[name] ?? shown[name], onValue, onFiles }, { explained });
@@ -123,6 +127,18 @@ class OptionsForm extends ShoalElement {
     } catch (error) {
       return { shown, problem: inPageTerms(messageOf(error)) };
     }
+  }
+
+  private tune(): void {
+    const { experiment } = this.check();
+    if (!experiment) return;
+    const own = Object.fromEntries(namesFor("tune").map((name) => [name, experiment.options[name]]));
+    // Without data, the tuner would take the size that the model was designed for, and a run takes the sample's.
+    const given = { ...own, dataset: own.dataset ?? (this.inputs.data ? undefined : "fashion-mnist") };
+    this.announce<Submission>("run", {
+      experiment: resolveExperiment({ command: "tune", given }),
+      inputs: { data: this.inputs.data },
+    });
   }
 
   private submit(event: SubmitEvent): void {

@@ -1,4 +1,5 @@
-import { messageOf } from "../core/errors.ts";
+import { messageOf, RunError } from "../core/errors.ts";
+import type { Cache } from "../core/platform.ts";
 import type { Answer, DrivenWindow, RemoteFile } from "../experiment/driver.ts";
 import { describeAdapters } from "../gpu/adapter.ts";
 import { browserPlatform, fetchedFile } from "../platform/browser.ts";
@@ -13,6 +14,15 @@ async function answer<T>(work: () => Promise<T>): Promise<Answer<T>> {
   }
 }
 
+function remoteCache(url: string): Cache {
+  const ask = async (name: string, request?: RequestInit): Promise<string | undefined> => {
+    const { text, error } = await (await fetch(`${url}?${new URLSearchParams({ name })}`, request)).json();
+    if (error) throw new RunError(error);
+    return text;
+  };
+  return { read: ask, write: async (name, body) => void (await ask(name, { method: "PUT", body })) };
+}
+
 /** Lets the command line run this page, if it was the command line that opened it. */
 export function offerDriver(controller: RunController): void {
   const driven: Window & Partial<DrivenWindow> = window;
@@ -20,10 +30,12 @@ export function offerDriver(controller: RunController): void {
   if (!report) return;
   const file = ({ path, url }: RemoteFile) => fetchedFile(path, url);
   driven.shoalDriver = {
-    run: ({ experiment, data, init }) =>
+    run: ({ experiment, data, files, cacheUrl }) =>
       answer(async () => {
-        const inputs = { data: data && { name: data.name, files: data.files.map(file) }, init: init && file(init) };
-        return (await controller.start(experiment, inputs, browserPlatform("chromium"), report)).done;
+        const others = Object.fromEntries(Object.entries(files).map(([name, remote]) => [name, file(remote)]));
+        const inputs = { ...others, data: data && { name: data.name, files: data.files.map(file) } };
+        const platform = { ...browserPlatform(), runtime: "chromium", cache: remoteCache(cacheUrl) };
+        return (await controller.start(experiment, inputs, platform, report)).done;
       }),
     stop: () => controller.stop(),
     postWeights: (url) =>

@@ -31,6 +31,7 @@ export function titleOf({ events }: RunRecord): string {
   const [start] = eventsOf(events, "start");
   if (!start) return "Starting";
   const { arch, clients, partition, alpha, ranks } = start.options;
+  if (start.command === "tune") return `Tuning for ${arch}`;
   if (start.command !== "federate") return `${arch} on ${plural(ranks, "rank")}`;
   return `${arch} on ${plural(clients, "client")}, ${partition === "dirichlet" ? `Dirichlet ${alpha}` : partition}`;
 }

@@ -1,7 +1,14 @@
 import { html, nothing, type TemplateResult } from "lit";
 import { keyed } from "lit/directives/keyed.js";
 import { eventsOf, type ProgressEvent, type RunEvent } from "../core/events.ts";
-import { formatAdapter, formatBytes, formatCount, formatDuration, formatPercent } from "../core/format.ts";
+import {
+  describeTuning,
+  formatAdapter,
+  formatBytes,
+  formatCount,
+  formatDuration,
+  formatPercent,
+} from "../core/format.ts";
 import { sum } from "../core/math.ts";
 import type { RunRecord } from "../experiment/run-record.ts";
 import "./chart.ts";
@@ -33,6 +40,13 @@ function figures(events: readonly RunEvent[]): TemplateResult {
   </dl>`;
 }
 
+function tunedKernels(events: readonly RunEvent[]): TemplateResult {
+  const items = eventsOf(events, "tuned").map(
+    (event) => html`<li><b>${event.product}</b>: ${describeTuning(event)}</li>`,
+  );
+  return html`<p class="hint">Later runs in this browser use the fastest kernel for each layer.</p><ul id="tuned">${items}</ul>`;
+}
+
 function charts(events: readonly RunEvent[]): TemplateResult {
   const [start] = eventsOf(events, "start");
   const evaluations = evaluationsOf(events);
@@ -60,12 +74,13 @@ export function runView(
   const { events } = record;
   const [start] = eventsOf(events, "start");
   const [dataset] = eventsOf(events, "dataset");
+  const tuning = start?.command === "tune";
   const data = dataset ? `${dataset.name}, ${formatCount(dataset.train)} training images · ` : "";
   return html`<section class="panel" id="run">
       <header><h2>${titleOf(record)}</h2><div class="actions">${actions}</div></header>
       <p class="hint">${data}${start?.adapter ? formatAdapter(start.adapter) : ""}</p>
       ${eventsOf(events, "warning").map(({ message }) => html`<p class="notice">${inPageTerms(message)}</p>`)}
-      ${status(events, progress)} ${figures(events)}
+      ${status(events, progress)} ${tuning ? tunedKernels(events) : figures(events)}
     </section>
-    ${keyed(record.id, charts(events))} ${clientsView(events, progress)}`;
+    ${tuning ? nothing : keyed(record.id, charts(events))} ${clientsView(events, progress)}`;
 }

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { SCHEDULES } from "../../src/graph/kernel-profile.ts";
+import { SCHEDULES } from "../../src/graph/target.ts";
 import { expectMatch, fixture } from "../support/oracle.js";
 import { RUNTIMES } from "../support/runtimes.js";
 import { useRuntime } from "./runtime.js";

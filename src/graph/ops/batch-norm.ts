@@ -30,7 +30,7 @@ function valuesPerChannel(x: Tensor, batch: number): number {
 
 /** Sums over the whole batch in two passes: `partial` leaves `terms` values for each chunk, and `merge` joins them. */
 function lowerChannelSums(lowering: Lowering, x: Tensor, terms: number, partial: Pass, merge: Pass): void {
-  const { busyThreads, teamSize } = lowering.profile;
+  const { busyThreads } = lowering.profile;
   const channels = channelsOf(x);
   const lanes = lanesFor(channels);
   const pieces = lowering.pieces(x);
@@ -61,14 +61,13 @@ function lowerChannelSums(lowering: Lowering, x: Tensor, terms: number, partial:
   lowering.launch({
     shader: merge.shader,
     lanes,
-    workgroupSize: teamSize > 1 ? teamSize : undefined,
-    defines: { teamSize },
+    teams: true,
     bindings: { ...merge.bindings(0), partials },
     size(batch) {
       const liveChunks = chunks * pieces.filter((piece) => liveRows(piece, batch) > 0).length;
       const count = valuesPerChannel(x, batch);
       return {
-        threads: (channels / lanes) * teamSize,
+        threads: (channels / lanes) * lowering.target.teamSize,
         params: { channels, chunks: liveChunks, count, momentum: MOMENTUM, epsilon: EPSILON },
       };
     },

@@ -1,8 +1,9 @@
 import { InputError } from "../../core/errors.ts";
 import { product } from "../../core/math.ts";
-import { type Epilogue, like, type Node, type Tensor } from "../graph.ts";
+import { like, type Node, type Tensor } from "../graph.ts";
+import { type Direction, denseGeometry, flopsPerSample, type Geometry, type Operands } from "../products/product.ts";
+import { lowerProduct } from "../products/variants.ts";
 import { chain, epilogueBackward, epilogueInputs } from "./epilogue.ts";
-import { flopsPerSample, type Geometry, lowerForward, lowerInputGradient, lowerWeightGradient } from "./gemm.ts";
 
 /** One number for both axes, or [y, x]. */
 export type Pair = number | readonly [number, number];
@@ -16,43 +17,32 @@ export function pair(value: Pair): readonly [number, number] {
   return typeof value === "number" ? [value, value] : value;
 }
 
-/** `forward` maps images to outputs through `w`, and `transposed` maps outputs back. Each is the other's gradient. */
-function productNode(
-  direction: "forward" | "transposed",
-  geometry: Geometry,
-  { x, w, y, epilogue = {} }: { x: Tensor; w: Tensor; y: Tensor; epilogue?: Epilogue },
-): Node {
-  const forward = direction === "forward";
-  return {
-    inputs: [x, w, ...epilogueInputs(epilogue)],
-    outputs: [y],
+/** Forward and the input gradient are each other's gradients. The weight gradient has none. */
+export function productNode(direction: Direction, geometry: Geometry, operands: Operands): Node {
+  const { a, b, c, epilogue } = operands;
+  const record = (direction: Direction, a: Tensor, b: Tensor, model: Tensor): Tensor =>
+    a.graph.record(productNode(direction, geometry, { a, b, c: like(model), epilogue: {} }));
+  const product = { direction, geometry, batch: a.graph.batchCapacity, half: a.dtype === "f16" };
+  const node: Node = {
+    inputs: [a, b, ...epilogueInputs(epilogue)],
+    outputs: [c],
     flopsPerSample: flopsPerSample(geometry),
+    lower: (lowering) => lowerProduct(lowering, product, operands),
+  };
+  if (direction === "weight-gradient") return node;
+  return {
+    ...node,
     absorb(next, output) {
       const both = chain(epilogue, next);
-      return both && productNode(direction, geometry, { x, w, y: output, epilogue: both });
+      return both && productNode(direction, geometry, { a, b, c: output, epilogue: both });
     },
     backward(gradient) {
-      const { dx: dy, others } = epilogueBackward(epilogue, { y, dy: gradient });
-      // The weight gradient goes first: it is the last reader of x, whose memory the input gradient can then take.
-      const dw = x.graph.record(
-        weightGradientNode(geometry, forward ? { dy, x, dw: like(w) } : { dy: x, x: dy, dw: like(w) }),
-      );
-      const dx = x.graph.record(productNode(forward ? "transposed" : "forward", geometry, { x: dy, w, y: like(x) }));
-      return [dx, dw, ...others];
+      const forward = direction === "forward";
+      const { dx: dc, others } = epilogueBackward(epilogue, { y: c, dy: gradient });
+      // The weight gradient goes first: it is the last reader of a, whose memory the input gradient can then take.
+      const db = forward ? record("weight-gradient", dc, a, b) : record("weight-gradient", a, dc, b);
+      return [record(forward ? "input-gradient" : "forward", dc, b, a), db, ...others];
     },
-    lower(lowering) {
-      if (forward) lowerForward(lowering, geometry, { x, w, y, epilogue });
-      else lowerInputGradient(lowering, geometry, { dy: x, w, dx: y, epilogue });
-    },
-  };
-}
-
-function weightGradientNode(geometry: Geometry, tensors: { dy: Tensor; x: Tensor; dw: Tensor }): Node {
-  return {
-    inputs: [tensors.dy, tensors.x],
-    outputs: [tensors.dw],
-    flopsPerSample: flopsPerSample(geometry),
-    lower: (lowering) => lowerWeightGradient(lowering, geometry, tensors),
   };
 }
 
@@ -76,27 +66,26 @@ export function conv2d(x: Tensor, w: Tensor, { stride = 1, padding = 0 }: Convol
     );
   }
   const sizes = { inHeight, inWidth, inChannels, outHeight, outWidth, outChannels, kernelHeight, kernelWidth };
-  const y = x.graph.batchTensor([outHeight, outWidth, outChannels]);
-  return x.graph.record(productNode("forward", { ...sizes, strideY, strideX, paddingY, paddingX }, { x, w, y }));
-}
-
-function denseGeometry(inChannels: number, outChannels: number): Geometry {
-  const onePixel = { inHeight: 1, inWidth: 1, outHeight: 1, outWidth: 1, kernelHeight: 1, kernelWidth: 1 };
-  return { ...onePixel, inChannels, outChannels, strideY: 1, strideX: 1, paddingY: 0, paddingX: 0 };
+  const y = x.graph.batchTensor([outHeight, outWidth, outChannels], x.dtype);
+  return x.graph.record(
+    productNode("forward", { ...sizes, strideY, strideX, paddingY, paddingX }, { a: x, b: w, c: y, epilogue: {} }),
+  );
 }
 
 /** x · wᵀ. x: [batch, ...features]; w: [outputs, ...features]. */
 export function linear(x: Tensor, w: Tensor): Tensor {
   const features = x.shape.slice(1);
   requireOperands("linear", x, w, features.join() === w.shape.slice(1).join());
-  const y = x.graph.batchTensor([w.shape[0]]);
-  return x.graph.record(productNode("forward", denseGeometry(product(features), w.shape[0]), { x, w, y }));
+  const y = x.graph.batchTensor([w.shape[0]], x.dtype);
+  return x.graph.record(
+    productNode("forward", denseGeometry(product(features), w.shape[0]), { a: x, b: w, c: y, epilogue: {} }),
+  );
 }
 
 /** a: [batch, depth]; b: [depth, columns]. */
 export function matmul(a: Tensor, b: Tensor): Tensor {
   requireOperands("matmul", a, b, a.shape.length === 2 && b.shape.length === 2 && a.shape[1] === b.shape[0]);
   const [depth, columns] = b.shape;
-  const y = a.graph.batchTensor([columns]);
-  return a.graph.record(productNode("transposed", denseGeometry(columns, depth), { x: a, w: b, y }));
+  const y = a.graph.batchTensor([columns], a.dtype);
+  return a.graph.record(productNode("input-gradient", denseGeometry(columns, depth), { a, b, c: y, epilogue: {} }));
 }

@@ -1,5 +1,4 @@
 import { range } from "../../core/math.ts";
-import type { Defines } from "../../gpu/template.ts";
 import type { Epilogue, Tensor } from "../graph.ts";
 import { bulk, type LaunchRequest, type Lowering } from "../lowering.ts";
 import { map } from "./map.ts";
@@ -18,14 +17,12 @@ export function epilogueInputs({ scale, bias, residual }: Epilogue): Tensor[] {
 }
 
 /** What shaders/lib/epilogue.wgsl needs, for one piece of the output. */
-export function lowerEpilogue(
-  lowering: Lowering,
-  epilogue: Epilogue,
-  pieceIndex: number,
-): { defines: Defines; bindings: LaunchRequest["bindings"] } {
+export type LoweredEpilogue = Required<Pick<LaunchRequest, "defines" | "bindings">>;
+
+export function lowerEpilogue(lowering: Lowering, epilogue: Epilogue, pieceIndex: number): LoweredEpilogue {
   const { scale, bias, residual } = epilogue;
   return {
-    defines: Object.fromEntries(STAGES.map((stage) => [stage, Boolean(epilogue[stage])])),
+    defines: Object.fromEntries(STAGES.filter((stage) => epilogue[stage]).map((stage) => [stage, true])),
     bindings: {
       scale: scale && lowering.whole(scale),
       bias: bias && lowering.whole(bias),

@@ -1,6 +1,7 @@
 import type { Graph, Tensor } from "../graph.ts";
 import { like } from "../graph.ts";
 import type { Lowering } from "../lowering.ts";
+import { cast } from "./map.ts";
 
 function lowerExchange(lowering: Lowering, name: string, from: readonly Tensor[], to: readonly Tensor[]): void {
   const piecesOf = (tensors: readonly Tensor[]) => tensors.flatMap((tensor) => lowering.pieces(tensor));
@@ -17,13 +18,15 @@ export function exchangeInPlace(graph: Graph, name: string, tensors: readonly Te
   });
 }
 
-/** The cut of a split model: x passes through the host as `name`, and its gradient comes back as `name.gradient`. */
-export function throughHost(name: string, x: Tensor): Tensor {
+/** The cut of a split model: a value passes through the host as `name`, and its gradient comes back as `name.gradient`. */
+export function throughHost(name: string, value: Tensor): Tensor {
+  const x = cast(value, "f32");
   const y = like(x);
-  return x.graph.record({
+  x.graph.record({
     inputs: [x],
     outputs: [y],
     backward: (dy) => [throughHost(`${name}.gradient`, dy)],
     lower: (lowering) => lowerExchange(lowering, name, [x], [y]),
   });
+  return cast(y, value.dtype);
 }

@@ -1,3 +1,4 @@
+import type { DType } from "../../gpu/shader.ts";
 import type { Tensor } from "../graph.ts";
 import { liveRows } from "../storage.ts";
 
@@ -12,10 +13,10 @@ export interface ImageSources {
 }
 
 /** Gathers, crops, flips and normalises a batch of bytes into [batch, height, width, channels]. */
-export function decodeImages(shape: readonly number[], sources: ImageSources): Tensor {
+export function decodeImages(shape: readonly number[], sources: ImageSources, dtype: DType = "f32"): Tensor {
   const { bytes, draws, mean, deviation } = sources;
   const [height, width, channels] = shape;
-  const y = bytes.graph.batchTensor(shape);
+  const y = bytes.graph.batchTensor(shape, dtype);
   return y.graph.record({
     inputs: [bytes, draws, mean, deviation],
     outputs: [y],

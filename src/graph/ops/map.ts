@@ -1,5 +1,6 @@
 import { product } from "../../core/math.ts";
-import { like, requireSameShape, type Tensor } from "../graph.ts";
+import type { DType } from "../../gpu/shader.ts";
+import { requireSameShape, type Tensor } from "../graph.ts";
 import { bulk, lanesFor } from "../lowering.ts";
 import { liveLength } from "../storage.ts";
 
@@ -8,10 +9,11 @@ export function map(
   expression: string,
   operands: readonly Tensor[],
   backward?: (dy: Tensor) => readonly (Tensor | undefined)[],
+  dtype = operands[0].dtype,
 ): Tensor {
   const [first, ...others] = operands;
   requireSameShape(expression, first, ...others);
-  const y = like(first);
+  const y = { ...first, dtype };
   const lanes = lanesFor(product(y.shape.slice(1)));
   return y.graph.record({
     inputs: operands,
@@ -41,4 +43,8 @@ export function map(
 
 export function multiply(a: Tensor, b: Tensor): Tensor {
   return map("a * b", [a, b], (dy) => [multiply(dy, b), multiply(dy, a)]);
+}
+
+export function cast(x: Tensor, dtype: DType): Tensor {
+  return x.dtype === dtype ? x : map("a", [x], (dy) => [cast(dy, x.dtype)], dtype);
 }

@@ -27,8 +27,8 @@ function pool(x: Tensor, maximum: boolean, { size, stride = size, padding = 0, c
     );
   }
   const lanes = lanesFor(channels);
-  const y = x.graph.batchTensor([outHeight, outWidth, channels]);
-  const winners: Record<string, Tensor> = maximum ? { winner: like(y) } : {};
+  const y = x.graph.batchTensor([outHeight, outWidth, channels], x.dtype);
+  const winners: Record<string, Tensor> = maximum ? { winner: { ...y, dtype: "f32" } } : {};
 
   const lowerPass = (lowering: Lowering, read: Record<string, Tensor>, written: Record<string, Tensor>): void => {
     lowering.pieces(Object.values(written)[0]).forEach((piece, index) => {

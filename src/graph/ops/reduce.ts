@@ -31,7 +31,8 @@ class AxisView {
 
   reduced(): Tensor {
     const { full, axes, leading } = this;
-    return { ...full, shape: full.shape.filter((_, axis) => !axes.includes(axis)), batched: full.batched && !leading };
+    const shape = full.shape.filter((_, axis) => !axes.includes(axis));
+    return { graph: full.graph, shape, batched: full.batched && !leading, dtype: "f32" };
   }
 
   extent(piece: Piece, batch: number): { outer: number; length: number } {

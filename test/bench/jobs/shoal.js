@@ -1,4 +1,4 @@
-import { range, sum } from "../../../src/core/math.ts";
+import { range } from "../../../src/core/math.ts";
 import { Random } from "../../../src/core/random.ts";
 import { resolveExperiment } from "../../../src/experiment/resolve.ts";
 import { Gpu } from "../../../src/gpu/gpu.ts";
@@ -6,8 +6,9 @@ import { Arena } from "../../../src/graph/arena.ts";
 import { DeviceMemory } from "../../../src/graph/device-memory.ts";
 import { Graph } from "../../../src/graph/graph.ts";
 import { matmul } from "../../../src/graph/ops/convolution.ts";
-import { Plan, targetOf } from "../../../src/graph/plan.ts";
+import { Plan } from "../../../src/graph/plan.ts";
 import { Program } from "../../../src/graph/program.ts";
+import { targetOf } from "../../../src/graph/target.ts";
 import { Trainer } from "../../../src/train/trainer.ts";
 import { serveBenchmarks } from "./measure.js";
 
@@ -23,7 +24,7 @@ serveBenchmarks({
     return {
       run: () => trainer.step(step),
       finish: async () => (await trainer.read()).latestLoss / batch,
-      flops: batch * sum(trainer.memory.plan.steps.get("training").graph.nodes.map((node) => node.flopsPerSample ?? 0)),
+      flops: trainer.steps.plan.steps.get("training").graph.flops,
     };
   },
 
@@ -31,7 +32,7 @@ serveBenchmarks({
     const gpu = await Gpu.open("high-performance");
     const [graph, arena] = [new Graph(size), new Arena("b")];
     graph.output("c", matmul(graph.input("a", graph.batchTensor([size])), graph.variable(arena, "b", [size, size])));
-    const memory = await DeviceMemory.allocate(gpu, new Plan({ step: graph }, targetOf(gpu)));
+    const memory = await DeviceMemory.allocate(gpu, new Plan({ step: graph }, targetOf(gpu.capabilities)));
     const program = await Program.compile(gpu, memory, "step");
     await memory.write(arena, b);
     return {

@@ -1,7 +1,6 @@
 import { Gpu } from "../../../src/gpu/gpu.ts";
-import { DeviceMemory } from "../../../src/graph/device-memory.ts";
-import { Plan, targetOf } from "../../../src/graph/plan.ts";
-import { Program } from "../../../src/graph/program.ts";
+import { withProgram as compiled } from "../../../src/graph/standalone.ts";
+import { targetOf } from "../../../src/graph/target.ts";
 
 const MIB = 2 ** 20;
 const LOW_LIMITS = { maxBufferSize: MIB, maxStorageBufferBindingSize: MIB, maxComputeWorkgroupsPerDimension: 100 };
@@ -27,7 +26,7 @@ export async function openGpu({ lowLimits = false } = {}) {
 }
 
 /** Fills every buffer with NaN, so that reading what was never written shows. */
-export async function poison(gpu, memory) {
+async function poison(gpu, memory) {
   for (const allocation of memory.plan.bufferOf.keys()) {
     const buffer = memory.buffer(allocation);
     const bytes = new Uint8Array(new Float32Array(buffer.size / 4).fill(Number.NaN).buffer);
@@ -35,22 +34,22 @@ export async function poison(gpu, memory) {
   }
 }
 
+/** `variant` is used for every product that it applies to. */
+export function choicesOf({ kernels, sums, variant }) {
+  return { schedule: kernels, sums, products: new Proxy({}, { get: () => variant }) };
+}
+
 /** Compiles `graph` and gives it to `use`, in memory that is full of NaN. */
 export async function withProgram(graph, setting, use) {
   const gpu = await openGpu(setting);
-  const memory = await DeviceMemory.allocate(gpu, new Plan({ step: graph }, targetOf(gpu, setting.kernels)));
-  try {
-    const program = await Program.compile(gpu, memory, "step");
+  return compiled(gpu, graph, targetOf(gpu.capabilities, choicesOf(setting)), async (program, memory) => {
     await poison(gpu, memory);
-    return await use(program, memory);
-  } finally {
-    await gpu.commands.finish();
-    memory.destroy();
-  }
+    return use(program, memory);
+  });
 }
 
 export async function readArena(memory, arena) {
   const values = new Float32Array(arena.length);
-  await memory.read([arena, values]);
+  await (await memory.startRead([arena, values])).arrived;
   return values;
 }

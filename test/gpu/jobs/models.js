@@ -11,7 +11,7 @@ import { Model } from "../../../src/nn/model.ts";
 import { Trainer } from "../../../src/train/trainer.ts";
 import { digest, generate } from "../../support/numbers.js";
 import { safetensorsOf, updatesIn } from "../../support/torch-weights.js";
-import { openGpu, withProgram } from "./harness.js";
+import { choicesOf, openGpu, withProgram } from "./harness.js";
 
 function modelOf(arch, classes, { images, weights }) {
   const model = new Model(findModel(arch).architecture, images.shape.slice(1), classes);
@@ -31,13 +31,18 @@ export function runModel(testCase, setting) {
 }
 
 export async function runTraining(testCase, setting) {
-  const { options } = resolveExperiment({ command: "train", given: { ...testCase.options, kernels: setting.kernels } });
+  const { options } = resolveExperiment({ command: "train", given: testCase.options });
   const { model, weights } = modelOf(options.arch, options.numClasses, testCase);
   const split = {
     images: Uint8Array.from(generate(testCase.images)),
     labels: Uint32Array.from(generate(testCase.labels)),
   };
-  const trainer = await Trainer.create(await openGpu(setting), model, { ...options, evaluates: true });
+  const trainer = await Trainer.create(await openGpu(setting), model, {
+    ...options,
+    ...setting,
+    choices: choicesOf(setting),
+    evaluates: true,
+  });
   await trainer.load(weights);
 
   const batches = batchesOf(range(split.labels.length), options.batchSize);
@@ -47,7 +52,7 @@ export async function runTraining(testCase, setting) {
     await trainer.step({ split, samples, learningRate: options.lr, random: new Random(0) });
     digests[`loss${step + 1}`] = digest([(await trainer.read(weights)).latestLoss / samples.length]);
   }
-  const { loss, samples } = await trainer.evaluate(split, [0, split.labels.length], () => {});
+  const { loss, samples } = await (await trainer.evaluate(split, [0, split.labels.length], () => {})).totals;
   trainer.memory.destroy();
   const updates = updatesIn(saveWeights(model, weights, options.arch), testCase.weights);
   return { ...digests, ...updates, testLoss: digest([loss / samples]) };

@@ -94,7 +94,7 @@ export function runOptimizer({ options, weights, gradients: steps }, setting) {
   const parameters = new Arena("parameters");
   parameters.slice("w", weights.shape);
   const gradientArena = parameters.like("gradients");
-  const state = recordUpdate(graph, options, parameters, gradientArena);
+  const state = recordUpdate(graph.input("rates", graph.tensor([4])), options, parameters, gradientArena);
   return withProgram(graph, setting, async (program, memory) => {
     await memory.write(parameters, generate(weights));
     for (const arena of state) memory.clear(arena);

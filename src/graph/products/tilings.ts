@@ -1,0 +1,85 @@
+import { divideUp, minBy } from "../../core/math.ts";
+import type { GemmShape } from "./product.ts";
+
+/** How a product is shared out. Blocks are 4×4. */
+export interface Tiling {
+  /** Its file in shaders/gemm. */
+  schedule: "register" | "quad" | "workgroup";
+  /** The blocks of C that one thread computes. */
+  rowBlocks: number;
+  columnBlocks: number;
+  /** The threads that share a tile: one, a quad or a workgroup. */
+  rowThreads: number;
+  columnThreads: number;
+  depthBlocks: number;
+}
+
+function register(rowBlocks: number, columnBlocks: number): Tiling {
+  return { schedule: "register", rowBlocks, columnBlocks, rowThreads: 1, columnThreads: 1, depthBlocks: 1 };
+}
+
+function quad(rowBlocks: number, columnBlocks: number): Tiling {
+  return { ...register(rowBlocks, columnBlocks), schedule: "quad", rowThreads: 4 };
+}
+
+function workgroup(
+  rowThreads: number,
+  columnThreads: number,
+  rowBlocks: number,
+  columnBlocks: number,
+  depthBlocks = 4,
+): Tiling {
+  return { schedule: "workgroup", rowBlocks, columnBlocks, rowThreads, columnThreads, depthBlocks };
+}
+
+/** Named by the tile of C. Caches and run records hold the names. All fit WebGPU's default limits. */
+export const TILINGS = {
+  "register-4x4": register(1, 1),
+  "register-8x8": register(2, 2),
+  "register-16x8": register(4, 2),
+  "register-8x16": register(2, 4),
+  "register-16x16": register(4, 4),
+  "quad-32x16": quad(2, 4),
+  "quad-16x32": quad(1, 8),
+  "quad-32x32": quad(2, 8),
+  "quad-64x32": quad(4, 8),
+  "quad-32x64": quad(2, 16),
+  "workgroup-32x32": workgroup(8, 8, 1, 1),
+  "workgroup-64x16": workgroup(16, 4, 1, 1),
+  "workgroup-16x64": workgroup(4, 16, 1, 1),
+  "workgroup-64x32": workgroup(8, 8, 2, 1),
+  "workgroup-64x64": workgroup(8, 8, 2, 2),
+  "workgroup-128x128": workgroup(16, 16, 2, 2, 2),
+} satisfies Record<string, Tiling>;
+
+export type TilingName = keyof typeof TILINGS;
+
+export function tileSize(tiling: Tiling): { rows: number; columns: number; threads: number } {
+  return {
+    rows: 4 * tiling.rowBlocks * tiling.rowThreads,
+    columns: 4 * tiling.columnBlocks * tiling.columnThreads,
+    threads: tiling.rowThreads * tiling.columnThreads,
+  };
+}
+
+export function threadsFor({ rows, columns, slices }: GemmShape, tiling: Tiling): number {
+  const tile = tileSize(tiling);
+  return divideUp(rows, tile.rows) * divideUp(columns, tile.columns) * tile.threads * slices;
+}
+
+/** In products of blocks: loading a block from memory, and taking one that another thread loaded. */
+const LOAD_COST = 2;
+const HANDOVER_COST = { register: 0, quad: 0.25, workgroup: 0.5 };
+
+/** The tiling that wastes least on padding, on loads and on idle threads. */
+export function cheapestTiling(names: readonly TilingName[], shape: GemmShape, busyThreads: number): TilingName {
+  return minBy(names, (name) => {
+    const tiling = TILINGS[name];
+    const { schedule, rowBlocks, columnBlocks } = tiling;
+    const tile = tileSize(tiling);
+    const loads = (tile.rows + tile.columns) / 4 / tile.threads;
+    const handovers = columnBlocks + (schedule === "workgroup" ? rowBlocks : 0);
+    const perThread = rowBlocks * columnBlocks + LOAD_COST * loads + HANDOVER_COST[schedule] * handovers;
+    return perThread * Math.max(threadsFor(shape, tiling), busyThreads / 4);
+  });
+}

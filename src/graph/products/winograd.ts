@@ -1,0 +1,126 @@
+// A 3×3 convolution by Winograd's method: transform both operands into planes, multiply each pair of planes, and
+// transform the products back. shaders/winograd/transforms.wgsl has the mathematics.
+
+import { divideUp } from "../../core/math.ts";
+import { bulk, type Lowering } from "../lowering.ts";
+import { type LoweredEpilogue, lowerEpilogue } from "../ops/epilogue.ts";
+import { liveRows, type Piece } from "../storage.ts";
+import { MAX_SLICE_DEPTH } from "./direct.ts";
+import { type Gemm, launchGemm, type Variant } from "./gemm.ts";
+import { describeGeometry, flopsPerSample, type GemmShape, type Operands, type Product } from "./product.ts";
+
+type Side = 2 | 4;
+
+/** Images as shaders/winograd/tiles.wgsl sees them. */
+type Tiles = Record<
+  "height" | "width" | "channels" | "tilesY" | "tilesX" | "step" | "firstY" | "firstX" | "direction",
+  number
+>;
+
+/** The input gradient is a convolution too: of dy, with each filter turned round, padded by what the forward one lacks. */
+function tilesOf({ direction, geometry: g }: Product, side: Side): Record<"source" | "result" | "filters", Tiles> {
+  const back = direction === "input-gradient";
+  const input = { height: g.inHeight, width: g.inWidth, channels: g.inChannels };
+  const output = { height: g.outHeight, width: g.outWidth, channels: g.outChannels };
+  const [source, result] = back ? [output, input] : [input, output];
+  const grid = {
+    tilesY: divideUp(result.height, side),
+    tilesX: divideUp(result.width, side),
+    step: side,
+    direction: 1,
+  };
+  const [firstY, firstX] = [g.paddingY, g.paddingX].map((padding) => (back ? padding - 2 : -padding));
+  const turned = back ? { firstY: 2, firstX: 2, direction: -1 } : { firstY: 0, firstX: 0, direction: 1 };
+  return {
+    source: { ...source, ...grid, firstY, firstX },
+    result: { ...result, ...grid, firstY: 0, firstX: 0 },
+    filters: { height: 3, width: 3, channels: g.inChannels, tilesY: 1, tilesX: 1, step: 0, ...turned },
+  };
+}
+
+export function winogradShape(product: Product, side: Side, samples: number): GemmShape {
+  const { source, result } = tilesOf(product, side);
+  const [tiles, slices] = [samples * result.tilesY * result.tilesX, (side + 2) ** 2];
+  return product.direction === "weight-gradient"
+    ? { rows: result.channels, columns: source.channels, depth: tiles, slices }
+    : { rows: tiles, columns: result.channels, depth: source.channels, slices };
+}
+
+export function winogradApplies(product: Product, side: Side, samples: number, limitBytes: number): boolean {
+  const { kernelHeight, kernelWidth, strideY, strideX, inChannels, outChannels } = product.geometry;
+  const { rows, columns, depth, slices } = winogradShape(product, side, samples);
+  const largest = 4 * slices * Math.max(rows * depth, depth * columns, rows * columns);
+  const suits =
+    kernelHeight === 3 && kernelWidth === 3 && strideY * strideX === 1 && inChannels % 4 === 0 && outChannels % 4 === 0;
+  // The transforms magnify rounding, which f16 cannot spare.
+  return suits && !product.half && largest <= limitBytes && depth <= MAX_SLICE_DEPTH;
+}
+
+export function lowerWinograd(
+  lowering: Lowering,
+  product: Product,
+  variant: Variant,
+  side: Side,
+  operands: Operands,
+): void {
+  const { source, result, filters } = tilesOf(product, side);
+  const span = side + 2;
+  /** The values that each matrix takes and gives. */
+  const sizes = { BT: [span, span], G: [3, span], A: [side, span], AT: [span, side], GT: [span, 3] };
+  const planeLength = (images: number, tiles: Tiles): number => images * tiles.tilesY * tiles.tilesX * tiles.channels;
+  const planesFor = (image: Piece, tiles: Tiles): Piece => lowering.scratch(span ** 2 * planeLength(image.rows, tiles));
+
+  const transform = (
+    matrix: keyof typeof sizes,
+    image: Piece,
+    tiles: Tiles,
+    planes: Piece,
+    epilogue?: LoweredEpilogue,
+  ): Piece => {
+    const back = matrix === "AT" || matrix === "GT";
+    const [inputs, outputs] = sizes[matrix];
+    lowering.launch({
+      shader: `winograd/${back ? "from" : "to"}-planes.wgsl`,
+      detail: `${matrix}${side} ${describeGeometry(product.geometry)}`,
+      lanes: 4,
+      textured: variant.textured,
+      defines: { matrix: `${matrix}${side}`, inputs, outputs, ...epilogue?.defines },
+      bindings: back ? { ...epilogue?.bindings, planes: bulk(planes), image } : { image: bulk(image), planes },
+      size(batch) {
+        const length = planeLength(liveRows(image, batch), tiles);
+        return { threads: length / 4, params: { ...tiles, planeLength: length } };
+      },
+    });
+    return planes;
+  };
+  const toPlanes = (matrix: "BT" | "G" | "A", image: Piece, tiles: Tiles): Piece =>
+    transform(matrix, image, tiles, planesFor(image, tiles));
+  const multiply = (gemm: Pick<Gemm, "a" | "b" | "c" | "samples" | "accumulate">): void =>
+    launchGemm(lowering, product, variant, {
+      ...gemm,
+      dense: true,
+      lanes: { a: 4, b: 4, c: 4 },
+      filters: { firstRow: 0, rows: product.geometry.outChannels },
+      shape: (samples) => winogradShape(product, side, samples),
+      // Those of the direct method, so that rates can be compared.
+      flops: (samples) => samples * flopsPerSample(product.geometry),
+    });
+
+  if (product.direction === "weight-gradient") {
+    const dw = lowering.whole(operands.c);
+    const c = planesFor(dw, filters);
+    lowering.pieces(operands.a).forEach((dy, index) => {
+      const [a, b] = [toPlanes("A", dy, result), toPlanes("BT", lowering.pieces(operands.b)[index], source)];
+      multiply({ a, b, c, samples: dy, accumulate: index > 0 });
+    });
+    transform("GT", dw, filters, c);
+    return;
+  }
+  const b = toPlanes("G", lowering.whole(operands.b), filters);
+  lowering.pieces(operands.a).forEach((samples, index) => {
+    const output = lowering.pieces(operands.c)[index];
+    const c = planesFor(output, result);
+    multiply({ a: toPlanes("BT", samples, source), b, c, samples });
+    transform("AT", output, result, c, lowerEpilogue(lowering, operands.epilogue, index));
+  });
+}

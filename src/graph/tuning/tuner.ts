@@ -1,0 +1,70 @@
+import type { TunedEvent } from "../../core/events.ts";
+import { minBy } from "../../core/math.ts";
+import type { Gpu } from "../../gpu/gpu.ts";
+import { keyOf } from "../products/product.ts";
+import { TILINGS, type TilingName } from "../products/tilings.ts";
+import { applies, nameOf, type Situation, withStandardTiling } from "../products/variants.ts";
+import { timeFromHost } from "../timing.ts";
+import { undefinedIfRefused } from "./self-test.ts";
+import { agree, tryProduct } from "./trial.ts";
+
+/** A candidate must save this share of the time, so that noise does not choose. */
+const MARGIN = 0.05;
+/** The best of several timings, which a candidate that is far behind is spared. */
+const TIMINGS = 3;
+const FAR_BEHIND = 1.5;
+
+/** Each kind of adapter also gets a taste of what suits the other. */
+function tilingsFor({ schedule }: Situation["target"]): TilingName[] {
+  const all = Object.keys(TILINGS) as TilingName[];
+  const shared = all.filter((name) => TILINGS[name].schedule === "workgroup");
+  if (schedule === "workgroup") return [...shared, "register-4x4", "register-8x8"];
+  return all.filter((name) => !shared.includes(name) && name !== "register-4x4");
+}
+
+export function candidatesFor(situation: Situation): string[] {
+  const standard = withStandardTiling(situation);
+  const { textured } = standard;
+  const variants = [
+    ...tilingsFor(situation.target).map((tiling) => ({ tiling, textured })),
+    { ...standard, textured: !textured },
+    ...(situation.target.schedule === "register" ? [{ tiling: "workgroup-64x64", textured: false } as const] : []),
+    ...([2, 4] as const).map((side) => withStandardTiling(situation, side)),
+  ];
+  return variants.filter((variant) => applies(variant, situation)).map(nameOf);
+}
+
+/** Times each candidate for a product, and checks its result against that of `standard`, which has passed its self-test. */
+export async function tuneProduct(
+  gpu: Gpu,
+  situation: Situation,
+  standard: string,
+  interrupt: () => void,
+): Promise<TunedEvent> {
+  const { product, target } = situation;
+  const seconds: Record<string, number> = {};
+  const wrong: string[] = [];
+  let reference: Float32Array | undefined;
+
+  for (const variant of new Set([standard, ...candidatesFor(situation)])) {
+    interrupt();
+    const time = await tryProduct(gpu, { product, variant, target }, async (result, program) => {
+      reference ??= result;
+      if (!agree(result, reference, product.half)) return undefined;
+      const dispatches = program.dispatches.filter(({ launch }) => launch.shader.label !== "map.wgsl");
+      let best = Number.POSITIVE_INFINITY;
+      for (let timing = 0; timing < TIMINGS; timing++) {
+        best = Math.min(best, await timeFromHost(gpu, dispatches));
+        if (best > FAR_BEHIND * Math.min(...Object.values(seconds))) break;
+      }
+      return best;
+    }).catch((error) => (variant === standard ? Promise.reject(error) : undefinedIfRefused(error)));
+    if (time === undefined) wrong.push(variant);
+    else seconds[variant] = time;
+  }
+  const winner = minBy(
+    [standard, ...Object.keys(seconds)],
+    (name) => seconds[name] * (name === standard ? 1 - MARGIN : 1),
+  );
+  return { event: "tuned", product: keyOf(product), standard, winner, seconds, wrong };
+}
