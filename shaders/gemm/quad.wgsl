@@ -7,6 +7,7 @@ diagnostic(off, subgroup_uniformity);
 
 const THREAD_ROWS = {{rowBlocks}} * 4;
 const TILE_COLUMNS = {{columnBlocks}} * 4;
+const BLOCK_STEP = vec2i(4, 4);
 
 fn sharedBlockB(at: Place) -> Block {
   let own = readB(at);

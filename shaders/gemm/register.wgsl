@@ -3,6 +3,7 @@
 
 const TILE_ROWS = {{rowBlocks}} * 4;
 const TILE_COLUMNS = {{columnBlocks}} * 4;
+const BLOCK_STEP = vec2i(4, 4);
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(thread: Thread) {

@@ -1,11 +1,16 @@
-  // The end of a thread's work: it stores its blocks of C, from row m and column n.
+  // The end of a thread's work: it stores its blocks, which lie BLOCK_STEP apart from row m and column n of C.
+  // Unrolled, this takes longer to compile than all the rest, so each turn stores the top rows and moves the others up.
+  for (var r = 0; r < 4; r++) {
 #for i in rowBlocks
-#for r in 4
-  if (m + {{i}} * 4 + {{r}} < s.rows) {
-    let row = outputRow(s, m + {{i}} * 4 + {{r}});
+    let m{{i}} = m + {{i}} * BLOCK_STEP.x + r;
+    if (m{{i}} < s.rows) {
+      let row = outputRow(s, m{{i}});
 #for j in columnBlocks
-    storeFour(row, n + {{j}} * 4, c{{i}}_{{j}}[{{r}}]);
+      storeFour(row, n + {{j}} * BLOCK_STEP.y, c{{i}}_{{j}}[0]);
+#end
+    }
+#for j in columnBlocks
+    c{{i}}_{{j}} = Sums(c{{i}}_{{j}}[1], c{{i}}_{{j}}[2], c{{i}}_{{j}}[3], vec4f());
+#end
 #end
   }
-#end
-#end

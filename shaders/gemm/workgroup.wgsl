@@ -7,6 +7,7 @@ const COLUMN_THREADS = {{columnThreads}};
 const TILE_ROWS = ROW_THREADS * {{rowBlocks}};
 const TILE_COLUMNS = COLUMN_THREADS * {{columnBlocks}};
 const TILE_DEPTH = {{depthBlocks}};
+const BLOCK_STEP = vec2i(ROW_THREADS, COLUMN_THREADS) * 4;
 
 // [row of the block][depth][position in the tile]. Threads that differ in position read different banks, and the
 // spare element does the same for threads that differ in depth when they write.
@@ -32,24 +33,24 @@ fn slotB(slot: i32) -> vec2i {
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
-  @builtin(workgroup_id) workgroup: vec3u,
+  @builtin(workgroup_id) group: vec3u,
   @builtin(num_workgroups) grid: vec3u,
   @builtin(local_invocation_index) local: u32,
 ) {
-  let columnTile = divide(i32(workgroup.y * grid.x + workgroup.x), p.columnTiles);
+  let columnTile = divide(i32(group.y * grid.x + group.x), p.columnTiles);
   let rowTile = divide(columnTile.x, p.rowTiles);
   let s = sliceAt(rowTile.x);
-  let m = rowTile.y * TILE_ROWS * 4;
-  let n = columnTile.y * TILE_COLUMNS * 4;
-  if (rowTile.x >= p.slices || m >= s.rows) { return; }
+  let top = rowTile.y * TILE_ROWS * 4;
+  let left = columnTile.y * TILE_COLUMNS * 4;
+  if (rowTile.x >= p.slices || top >= s.rows) { return; }
 
 #for l in aLoads
   let slotA{{l}} = slotA(i32(local) + {{l}} * WORKGROUP_SIZE);
-  let rows{{l}} = rowPlaces(s, m + slotA{{l}}.y * 4);
+  let rows{{l}} = rowPlaces(s, top + slotA{{l}}.y * 4);
 #end
 #for l in bLoads
   let slotB{{l}} = slotB(i32(local) + {{l}} * WORKGROUP_SIZE);
-  let columns{{l}} = columnPlaces(s, n + slotB{{l}}.y * 4);
+  let columns{{l}} = columnPlaces(s, left + slotB{{l}}.y * 4);
 #end
   let own = divide(i32(local), COLUMN_THREADS);
 #for i in rowBlocks
@@ -101,15 +102,7 @@ fn main(
     workgroupBarrier();
   }
 
-#for i in rowBlocks
-  let m{{i}} = m + (own.x + {{i}} * ROW_THREADS) * 4;
-#for r in 4
-  if (m{{i}} + {{r}} < s.rows) {
-    let row = outputRow(s, m{{i}} + {{r}});
-#for j in columnBlocks
-    storeFour(row, n + (own.y + {{j}} * COLUMN_THREADS) * 4, c{{i}}_{{j}}[{{r}}]);
-#end
-  }
-#end
-#end
+  let m = top + own.x * 4;
+  let n = left + own.y * 4;
+#include "gemm/store-tile.wgsl"
 }

@@ -1,13 +1,5 @@
 import { RunError } from "../core/errors.ts";
-import {
-  type Capabilities,
-  capabilitiesOf,
-  featuresOf,
-  findAdapter,
-  type Limits,
-  limitsOf,
-  submissionWorkOf,
-} from "./adapter.ts";
+import { type Capabilities, capabilitiesOf, featuresOf, findAdapter, limitsOf, submissionWorkOf } from "./adapter.ts";
 import { CommandStream } from "./commands.ts";
 import { PipelineCache } from "./pipelines.ts";
 
@@ -18,18 +10,17 @@ export class Gpu {
   readonly submissionWork: number;
   private failure?: RunError;
 
-  /** `lowerLimits` holds Shoal to less than the device allows; WebGPU itself never goes below its defaults. */
-  static async open(adapterChoice: string, lowerLimits: Partial<Limits> = {}): Promise<Gpu> {
+  static async open(adapterChoice: string): Promise<Gpu> {
     const adapter = await findAdapter(adapterChoice);
     const device = await adapter.requestDevice({
       requiredLimits: limitsOf(adapter),
       requiredFeatures: featuresOf(adapter),
     });
-    const offered = capabilitiesOf(adapter);
-    return new Gpu(device, { ...offered, limits: { ...offered.limits, ...lowerLimits } });
+    return new Gpu(device, capabilitiesOf(adapter));
   }
 
-  private constructor(
+  /** `capabilities` may promise less than the device has. */
+  constructor(
     readonly device: GPUDevice,
     readonly capabilities: Capabilities,
   ) {

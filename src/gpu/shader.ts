@@ -45,22 +45,26 @@ function read(path: string): string {
 function declareTensor(name: string, binding: number, writable: boolean, access: Access): string {
   const { dtype, loaded, lanes, textured } = access;
   const title = name[0].toUpperCase() + name.slice(1);
-  const [stored, type] = [dtype, loaded].map((scalar) => (lanes === 4 ? `vec4<${scalar}>` : scalar));
+  const typeOf = (scalar: DType): string => (lanes === 4 ? `vec4<${scalar}>` : scalar);
+  const convert = (value: string, from: DType, to: DType): string => {
+    if (from === to) return value;
+    return `${to === "f16" ? (lanes === 4 ? "toHalves" : "toHalf") : typeOf(to)}(${value})`;
+  };
   const index = lanes === 4 ? "u32(i) >> 2" : "u32(i)";
   const attributes = `@group(0) @binding(${binding})`;
+  const loader = (value: string): string => `fn load${title}(i: i32) -> ${typeOf(loaded)} { return ${value}; }`;
   if (textured) {
     const at = `vec2u((${index}) & ${TEXTURE_WIDTH - 1}, (${index}) >> ${Math.log2(TEXTURE_WIDTH)})`;
-    return [
-      `${attributes} var ${name}Data: texture_2d<f32>;`,
-      `fn load${title}(i: i32) -> ${type} { return ${type}(textureLoad(${name}Data, ${at}, 0)${lanes === 4 ? "" : ".x"}); }`,
-    ].join("\n");
+    const texel = `textureLoad(${name}Data, ${at}, 0)${lanes === 4 ? "" : ".x"}`;
+    const value = dtype === "f16" ? `${typeOf(loaded)}(${texel})` : convert(texel, dtype, loaded);
+    return `${attributes} var ${name}Data: texture_2d<f32>;\n${loader(value)}`;
   }
-  const convert = (to: string, value: string): string => (stored === type ? value : `${to}(${value})`);
+  const element = `${name}Data[${index}]`;
   return [
-    `${attributes} var<storage, ${writable ? "read_write" : "read"}> ${name}Data: array<${stored}>;`,
-    `fn load${title}(i: i32) -> ${type} { return ${convert(type, `${name}Data[${index}]`)}; }`,
+    `${attributes} var<storage, ${writable ? "read_write" : "read"}> ${name}Data: array<${typeOf(dtype)}>;`,
+    loader(convert(element, dtype, loaded)),
     ...(writable
-      ? [`fn store${title}(i: i32, value: ${type}) { ${name}Data[${index}] = ${convert(stored, "value")}; }`]
+      ? [`fn store${title}(i: i32, value: ${typeOf(loaded)}) { ${element} = ${convert("value", loaded, dtype)}; }`]
       : []),
   ].join("\n");
 }
@@ -73,8 +77,7 @@ function parseParams(code: string): Shader["params"] {
 /** WGSL wants these before all else, and an included file cannot put them there. */
 function withDirectivesFirst(code: string): string {
   const directive = /^(enable |diagnostic\().*\n/gm;
-  const half = /\bf16\b/.test(code.replace(/\/\/.*/g, "")) ? ["enable f16;\n"] : [];
-  return [...new Set([...half, ...(code.match(directive) ?? [])]), code.replace(directive, "")].join("");
+  return [...new Set(code.match(directive)), code.replace(directive, "")].join("");
 }
 
 const specialised = new Map<string, Shader>();
@@ -96,7 +99,8 @@ export function specialise(request: ShaderRequest): Shader {
       return declareTensor(name, tensors.length, writable, access);
     },
   });
-  const code = `${withDirectivesFirst(body)}\n\n@group(0) @binding(0) var<uniform> p: Params;\n`;
+  const half = Object.values(request.accesses).some(({ dtype, loaded }) => dtype === "f16" || loaded === "f16");
+  const code = `${withDirectivesFirst(half ? `${body}\n\n${read("lib/half.wgsl")}` : body)}\n\n@group(0) @binding(0) var<uniform> p: Params;\n`;
   const shader = { label: request.path, code, tensors, params: parseParams(code) };
   specialised.set(key, shader);
   return shader;

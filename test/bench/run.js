@@ -1,6 +1,7 @@
 // Times Shoal beside its peers, and prints a Markdown table: npm run bench -- [SECTION…]
 
 import { cpus } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { launchBrowser } from "../support/browser.js";
 import { openRuntime } from "../support/runtimes.js";
 import { SECTIONS } from "./sections.js";
@@ -17,10 +18,12 @@ const results = new Map();
 
 /** Runs a job in a fresh page, or a fresh Deno. `who` is a peer, or the runtime for Shoal. */
 async function runAlone(who, job, settings) {
-  console.error(`${who}: ${job} ${JSON.stringify(settings)}`);
+  console.error(`${Math.round(performance.now() / 1000)} s  ${who}: ${job} ${JSON.stringify(settings)}`);
   const library = who === "deno" || who === "chromium" ? "shoal" : who;
   const runtime = await openRuntime(who === "deno" ? "deno" : "chromium", `test/bench/jobs/${library}.js`, { browser });
   try {
+    // A new window keeps the cores busy for a moment.
+    await sleep(2000);
     return await runtime.call(job, settings);
   } finally {
     await runtime.close();

@@ -1,12 +1,7 @@
-import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { findBrowser } from "../../scripts/setup/browser.js";
-import { denoCommand } from "../../scripts/setup/deno.js";
-import { ROOT } from "../../scripts/setup/shell.js";
-import { vulkanEnvironment } from "../../scripts/setup/vulkan.js";
-import { shoal, start } from "../support/cli.js";
+import { describe, expect, test } from "vitest";
+import { shoal } from "../support/cli.js";
 import { cifarBatch, folderOf } from "../support/files.js";
+import { withPatchedWorkers } from "../support/patched-workers.js";
 import { RUNTIMES } from "../support/runtimes.js";
 
 const SHORT = "--arch lenet --train-limit 200 --test-limit 20 --json";
@@ -16,25 +11,6 @@ function expectFailure({ code, stderr, events }, expectedCode, message) {
   expect(stderr).toMatch(message);
   expect(events.at(-1)).toEqual({ event: "error", message: stderr.slice("error: ".length, -1) });
   expect(code).toBe(expectedCode);
-}
-
-/** Runs a copy of the build in which `fault` is the first code of every worker. */
-async function withFaultyWorker(fault, line) {
-  const copy = join(ROOT, ".cache/faulty");
-  mkdirSync(copy, { recursive: true });
-  onTestFinished(() => rmSync(copy, { recursive: true }));
-  cpSync(join(ROOT, "dist"), copy, { recursive: true });
-  const inPage = readdirSync(join(copy, "page/assets")).find((name) => name.startsWith("worker"));
-  for (const [folder, name] of [
-    ["cli", "worker.js"],
-    ["page/assets", inPage],
-  ]) {
-    renameSync(join(copy, folder, name), join(copy, folder, "real.js"));
-    writeFileSync(join(copy, folder, "fault.js"), fault);
-    writeFileSync(join(copy, folder, name), 'import "./fault.js"; import "./real.js";');
-  }
-  const env = { ...process.env, ...(await vulkanEnvironment()), SHOAL_CHROMIUM: await findBrowser() };
-  return start([...denoCommand(join(copy, "cli/main.js")), ...line.split(" ")], { env }).finished;
 }
 
 /** Runs `action` in rank 1 alone, at its third submission, while the others wait for it. */
@@ -53,7 +29,9 @@ test.each([
   ["train --data nowhere", /Cannot read nowhere: there is no such file/],
   ["train --init package.json", /package.json is not a safetensors file/],
   ["train --adapter nonesuch", /No adapter matches "nonesuch"/],
-  ["train --arch resnet8 --memory-budget 1", /needs .* MiB of GPU memory/],
+  ["train --arch resnet8 --memory-budget 1", /needs .* MiB of GPU memory however its batch is split/],
+  ["benchmark --model wide_resnet100_32", /needs .* GiB of GPU memory.* the budget is 4.0 GiB/],
+  ["train --kernels-from package.json", /package.json records no kernels/],
   ["benchmark --model lenet --image-size 8", /too small for this model/],
 ])("%s exits with 2", async (line, message) => {
   expectFailure(await shoal(line, "--json"), 2, message);
@@ -79,11 +57,11 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
     ["in a client's training", "federate", inRankOne('throw new Error("out of order");')],
     ["outside any call", "train --ranks 2 --epochs 1000", inRankOne('Promise.reject(new Error("out of order"));')],
   ])("a worker that throws %s exits with 1", async (_, command, fault) => {
-    expectFailure(await withFaultyWorker(fault, `${command} ${flags}`), 1, /Worker \d failed: .*out of order/);
+    expectFailure(await withPatchedWorkers(fault, `${command} ${flags}`), 1, /Worker \d failed: .*out of order/);
   });
 
   test("a worker whose script fails exits with 1", async () => {
-    const { code, events } = await withFaultyWorker('throw new Error("out of order");', `federate ${flags}`);
+    const { code, events } = await withPatchedWorkers('throw new Error("out of order");', `federate ${flags}`);
     expect([code, events.at(-1).message]).toEqual([1, expect.stringMatching(/Worker \d failed: .*out of order/)]);
   });
 });

@@ -91,6 +91,22 @@ test("chosen files are trained on, their text stays text, and a failed run can b
   expect(await textOf(page, ".legend")).toContain("<img src=x>");
 });
 
+test("Tune times kernels, and keeps the winners in the browser", async () => {
+  const page = await open();
+  await fill(page, { arch: "lenet" });
+  await page.click("#tune");
+  await shows(page, "#tuned", "forward 28x28 1>6");
+  await page.click("#stop");
+  await shows(page, "#status", "Stopped");
+  const [, product, winner] = /^(.*): ([^,]*),/.exec(await textOf(page, "#tuned li"));
+  const cached = await page.evaluate(async () => {
+    const done = (request) =>
+      new Promise((resolve) => request.addEventListener("success", () => resolve(request.result)));
+    return done((await done(indexedDB.open("shoal-cache"))).transaction("texts").objectStore("texts").getAll());
+  });
+  expect(JSON.parse(cached[0]).products[product]).toBe(winner);
+});
+
 test("a bad value is explained, and Run waits for a good one", async () => {
   const page = await open();
   await fill(page, { clients: "many" });

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { SCHEDULES } from "../../src/graph/target.ts";
 import { expectMatch, fixture } from "../support/oracle.js";
 import { RUNTIMES } from "../support/runtimes.js";
+import { adapterSuite, precisionSuite, variantSuite } from "./fast-paths.js";
 import { useRuntime } from "./runtime.js";
 
 const named = (cases) => cases.map((testCase) => [testCase.name ?? testCase.arch, testCase]);
@@ -69,6 +70,10 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
   test.each(named(fixture("models")))("%s gives PyTorch's logits", async (_, testCase) => {
     expectMatch(await call("runModel", testCase, {}), testCase.expected);
   });
+
+  variantSuite(call, runtime);
+  adapterSuite(call);
+  if (runtime === "deno") precisionSuite(call);
 
   describe("a compiled step", () => {
     const tiny = { arch: "resnet8_tiny", batchSize: 32 };

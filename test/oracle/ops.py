@@ -103,6 +103,7 @@ def op_cases():
     yield conv_case((1, 3, 3, 68), (36, 3, 3), 1, 0)
     yield conv_case((5, 7, 5, 32), (64, 3, 3), 1, 1, spare=2)
     yield conv_case((1, 1, 1, 32), (32, 3, 3), 1, 1, spare=1)
+    yield conv_case((2, 6, 9, 8), (4, 3, 3), 1, [3, 0], spare=1)
     yield conv_case((19, 32, 32, 16), (16, 3, 3), 1, 1, spare=21, large=True)
     yield conv_case((2, 5, 5, 192), (200, 3, 3), 1, 1, large=True)
     yield conv_case((2, 5, 5, 191), (157, 3, 3), 2, 1, spare=1, large=True)

@@ -52,8 +52,9 @@ class Problem:
         return {**updates, "testLoss": self.loss(model.eval(), slice(None))}
 
 
-def train_case(name, arch, shape, samples, batch, steps, ranks=1, classes=10, **changes):
-    """Several ranks follow DistributedDataParallel: averaged gradients, and rank 0's batch-norm statistics."""
+def train_case(name, arch, shape, samples, batch, steps, ranks=1, classes=10, parts=1, **changes):
+    """Several ranks follow DistributedDataParallel: averaged gradients, and rank 0's batch-norm statistics.
+    With `parts`, each batch goes through the model in that many runs, whose gradients are added."""
     problem, recipe = Problem(arch, shape, classes, samples), {**SGD, **changes}
     shards = [torch.tensor(list(DistributedSampler(range(samples), ranks, rank, False))) for rank in range(ranks)]
     batches = list(zip(*(shard.split(batch) for shard in shards)))
@@ -66,7 +67,7 @@ def train_case(name, arch, shape, samples, batch, steps, ranks=1, classes=10, **
             total = 0
             for rank, indices in enumerate(batches[step % len(batches)]):
                 buffers = {key: buffer.clone() for key, buffer in model.named_buffers()}
-                loss = problem.loss(model, indices) / ranks
+                loss = sum(problem.loss(model, part) for part in indices.chunk(parts)) / parts / ranks
                 loss.backward()
                 total += loss.detach()
                 if rank > 0:
@@ -80,7 +81,8 @@ def train_case(name, arch, shape, samples, batch, steps, ranks=1, classes=10, **
     else:
         options = recipe
     options = {"arch": arch, "numClasses": classes, "batchSize": batch, "steps": steps, "ranks": ranks, **options}
-    return {"name": name, "command": "train", "options": options, **problem.specs, "expected": expectations(compute)}
+    split = {"parts": parts} if parts > 1 else {}
+    return {"name": name, "command": "train", "options": options, **split, **problem.specs, "expected": expectations(compute)}
 
 
 def fedavg_case(name, samples, clients, batch, rounds, local_epochs):
@@ -132,6 +134,7 @@ if __name__ == "__main__":
             train_case("resnet8_tiny with AdamW", "resnet8_tiny", [28, 28, 1], 16, 8, 5, optimizer="adamw", lr=0.002),
             train_case("a Wide ResNet with Nesterov", "wide_resnet10_2", [9, 9, 3], 12, 6, 3, classes=7, nesterov=True),
             train_case("lenet", "lenet", [20, 24, 3], 10, 4, 5),
+            train_case("a batch that is split to fit the memory", "resnet8_tiny", [28, 28, 1], 16, 8, 3, parts=2),
             train_case("three ranks", "resnet8_tiny", [16, 16, 1], 31, 8, 5, ranks=3),
             fedavg_case("FedAvg over uneven clients", 17, 3, 4, 2, 2),
         ],

@@ -1,8 +1,10 @@
 // The checks that are too long for `npm test`: npm run reproduce -- JOB [PATH]
 
-import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { shoal } from "../support/cli.js";
+import { fixture } from "../support/oracle.js";
+import { openRuntime, RUNTIMES } from "../support/runtimes.js";
+import { checkVariant } from "../support/variants.js";
 
 const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const mean = (values) => values.reduce((a, b) => a + b) / values.length;
@@ -32,8 +34,26 @@ const JOBS = {
     }
   },
 
+  /** PATH is a runtime here. Each takes most of the time that a job may. */
+  async variants(runtime) {
+    if (!RUNTIMES.includes(runtime)) throw new Error(`This job needs a runtime: ${RUNTIMES.join(" or ")}.`);
+    const { call, close } = await openRuntime(runtime, "test/gpu/jobs/main.js");
+    const { subgroups } = await call("capabilities");
+    const cases = fixture("ops").filter(({ op }) => /^(conv2d|convBiasAddRelu|linear|matmul)$/.test(op));
+    for (const [name, { tiling, winograd }] of await call("variants")) {
+      if (tiling.startsWith("quad") && !subgroups) continue;
+      // Where Winograd's method does not apply, the standard kernel would run again.
+      const suited = cases.filter(
+        ({ inputs: { w }, args }) => !winograd || (w.shape[1] === 3 && w.shape[3] % 4 === 0 && args.stride !== 2),
+      );
+      const uses = await checkVariant(call, name, suited).catch((error) => console.log(error.message));
+      check(uses > 0, `${name}: ${uses} products`);
+    }
+    await close();
+  },
+
   async cifar(path) {
-    const oracle = JSON.parse(readFileSync(new URL("../oracle/fixtures/cifar.json", import.meta.url), "utf8"));
+    const oracle = fixture("cifar");
     if ((await run("inspect", [dataPath(path)])).of("dataset")[0].pixelSum !== oracle.pixelSum) {
       throw new Error("PyTorch's accuracies are for other data. Run test/oracle/cifar.py on this first.");
     }

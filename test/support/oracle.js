@@ -1,6 +1,6 @@
+import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { expect } from "vitest";
 import { relativeError } from "./numbers.js";
 
 export function fixturePath(name) {
@@ -11,13 +11,13 @@ export function fixture(name) {
   return JSON.parse(readFileSync(fixturePath(`${name}.json`), "utf8"));
 }
 
-/** Each digest is within its allowed relative L2 error of PyTorch's, or within `atLeast` where that is more. */
-export function expectMatch(digests, expected, { atLeast = 0 } = {}) {
-  expect(Object.keys(digests).sort()).toEqual(Object.keys(expected).sort());
+/** Each digest is within its allowed relative L2 error of PyTorch's. */
+export function expectMatch(digests, expected) {
+  assert.deepEqual(Object.keys(digests).sort(), Object.keys(expected).sort());
   const misses = Object.entries(expected).flatMap(([name, { digest, allowed }]) => {
     const answer = new Float32Array(Uint8Array.from(Buffer.from(digest, "base64")).buffer);
     const error = relativeError(digests[name], answer);
-    return error <= Math.max(allowed, atLeast) ? [] : [`${name} is off by ${error}, where ${allowed} is allowed`];
+    return error <= allowed ? [] : [`${name} is off by ${error}, where ${allowed} is allowed`];
   });
-  expect(misses).toEqual([]);
+  assert.deepEqual(misses, []);
 }

@@ -1,4 +1,4 @@
-// docs/options.md is written from the option table. After a change, update it with `npx vitest run -u options-page`.
+// docs/options.md is written from the option table. After a change, update it with `npx vitest run options-page -u`.
 
 import { expect, test } from "vitest";
 import { CLI_FLAGS, COMMAND_SPECS } from "../../src/cli/flags.ts";

@@ -4,25 +4,23 @@ import { targetOf } from "../../../src/graph/target.ts";
 
 const MIB = 2 ** 20;
 const LOW_LIMITS = { maxBufferSize: MIB, maxStorageBufferBindingSize: MIB, maxComputeWorkgroupsPerDimension: 100 };
-const devices = new Map();
+let opened;
 
-/** WebGPU gives no less than its defaults, so this refuses what a device with LOW_LIMITS would. */
-function enforceLowLimits({ device }) {
-  const createBuffer = device.createBuffer.bind(device);
-  device.createBuffer = (descriptor) => {
+/** WebGPU gives no less than its defaults, so this refuses the buffers that a device with LOW_LIMITS would. */
+function withLowLimits({ device, capabilities, pipelines }) {
+  const createBuffer = (descriptor) => {
     if (descriptor.size > MIB) throw new Error(`A buffer of ${descriptor.size} bytes is over the limit.`);
-    return createBuffer(descriptor);
+    return device.createBuffer(descriptor);
   };
+  const get = (_, name) => (name === "createBuffer" ? createBuffer : (device[name].bind?.(device) ?? device[name]));
+  const limits = { ...capabilities.limits, ...LOW_LIMITS };
+  return Object.assign(new Gpu(new Proxy({}, { get }), { ...capabilities, limits }), { pipelines });
 }
 
-/** Devices are kept, so that each shader compiles once. */
+/** One device serves all the tests, so that each shader compiles once. */
 export async function openGpu({ lowLimits = false } = {}) {
-  if (!devices.has(lowLimits)) {
-    const gpu = await Gpu.open("high-performance", lowLimits ? LOW_LIMITS : {});
-    if (lowLimits) enforceLowLimits(gpu);
-    devices.set(lowLimits, gpu);
-  }
-  return devices.get(lowLimits);
+  opened ??= Gpu.open("high-performance").then((gpu) => ({ usual: gpu, low: withLowLimits(gpu) }));
+  return (await opened)[lowLimits ? "low" : "usual"];
 }
 
 /** Fills every buffer with NaN, so that reading what was never written shows. */
@@ -42,7 +40,8 @@ export function choicesOf({ kernels, sums, variant }) {
 /** Compiles `graph` and gives it to `use`, in memory that is full of NaN. */
 export async function withProgram(graph, setting, use) {
   const gpu = await openGpu(setting);
-  return compiled(gpu, graph, targetOf(gpu.capabilities, choicesOf(setting)), async (program, memory) => {
+  const target = { ...targetOf(gpu.capabilities, choicesOf(setting)), ...setting.target };
+  return compiled(gpu, graph, target, async (program, memory) => {
     await poison(gpu, memory);
     return use(program, memory);
   });

@@ -6,8 +6,10 @@ import { batchesOf } from "../../../src/data/sampler.ts";
 import { loadWeights, saveWeights } from "../../../src/data/state-dict.ts";
 import { resolveExperiment } from "../../../src/experiment/resolve.ts";
 import { Graph } from "../../../src/graph/graph.ts";
+import { targetOf } from "../../../src/graph/target.ts";
 import { findModel } from "../../../src/models/registry.ts";
 import { Model } from "../../../src/nn/model.ts";
+import { fitSteps } from "../../../src/train/steps.ts";
 import { Trainer } from "../../../src/train/trainer.ts";
 import { digest, generate } from "../../support/numbers.js";
 import { safetensorsOf, updatesIn } from "../../support/torch-weights.js";
@@ -30,19 +32,22 @@ export function runModel(testCase, setting) {
   });
 }
 
-export async function runTraining(testCase, setting) {
+/** A case with `parts` gets a little less memory than its whole batch needs. */
+export async function trainCase(gpu, testCase, setting) {
   const { options } = resolveExperiment({ command: "train", given: testCase.options });
   const { model, weights } = modelOf(options.arch, options.numClasses, testCase);
   const split = {
     images: Uint8Array.from(generate(testCase.images)),
     labels: Uint32Array.from(generate(testCase.labels)),
   };
-  const trainer = await Trainer.create(await openGpu(setting), model, {
-    ...options,
-    ...setting,
-    choices: choicesOf(setting),
-    evaluates: true,
-  });
+  const settings = { ...options, choices: choicesOf(setting) };
+  if (testCase.parts) {
+    settings.memoryBudget =
+      (fitSteps(model, { ...settings, evaluates: false }, targetOf(gpu.capabilities, settings.choices)).plan.bytes -
+        1) /
+      2 ** 20;
+  }
+  const trainer = await Trainer.create(gpu, model, { ...settings, evaluates: true });
   await trainer.load(weights);
 
   const batches = batchesOf(range(split.labels.length), options.batchSize);
@@ -55,5 +60,9 @@ export async function runTraining(testCase, setting) {
   const { loss, samples } = await (await trainer.evaluate(split, [0, split.labels.length], () => {})).totals;
   trainer.memory.destroy();
   const updates = updatesIn(saveWeights(model, weights, options.arch), testCase.weights);
-  return { ...digests, ...updates, testLoss: digest([loss / samples]) };
+  return { digests: { ...digests, ...updates, testLoss: digest([loss / samples]) }, trainer };
+}
+
+export async function runTraining(testCase, setting) {
+  return (await trainCase(await openGpu(setting), testCase, setting)).digests;
 }

@@ -7,7 +7,7 @@ import { batchNormEvaluation, batchNormTraining } from "../../../src/graph/ops/b
 import { conv2d, linear, matmul } from "../../../src/graph/ops/convolution.ts";
 import { softmaxCrossEntropy } from "../../../src/graph/ops/cross-entropy.ts";
 import { decodeImages } from "../../../src/graph/ops/images.ts";
-import { multiply } from "../../../src/graph/ops/map.ts";
+import { cast, multiply } from "../../../src/graph/ops/map.ts";
 import { add, addBias, relu } from "../../../src/graph/ops/pointwise.ts";
 import { averagePool, maxPool } from "../../../src/graph/ops/pool.ts";
 import { max, mean, sum } from "../../../src/graph/ops/reduce.ts";
@@ -36,7 +36,7 @@ const OPS = {
   crossEntropy: (t) => softmaxCrossEntropy(t.x, t.labels),
 };
 
-function recordCase({ op, args, inputs: specs, spare = 0 }, differentiate) {
+function recordCase({ op, args, inputs: specs, spare = 0 }, differentiate, half) {
   const batch = specs.x.shape[0];
   const graph = new Graph(batch + spare);
   const [tensors, inputs, states] = [{}, {}, {}];
@@ -53,7 +53,7 @@ function recordCase({ op, args, inputs: specs, spare = 0 }, differentiate) {
       inputs[name] = labels ? Uint32Array.from(generate(spec)) : generate(spec);
     }
   }
-  const y = OPS[op](tensors, args);
+  const y = cast(OPS[op](half ? { ...tensors, x: cast(tensors.x, "f16") } : tensors, args), "f32");
   graph.output("y", y);
   if (differentiate) {
     const targets = Object.keys(inputs).filter((name) => name !== "labels");
@@ -77,7 +77,7 @@ function runFullBatchOfNaN(program, graph) {
 
 /** The digests of an op's value, its gradients and its state. A graph without gradients is fused further. */
 export function runOp(testCase, setting, { differentiate = true } = {}) {
-  const { graph, batch, inputs, states } = recordCase(testCase, differentiate);
+  const { graph, batch, inputs, states } = recordCase(testCase, differentiate, setting.half);
   return withProgram(graph, setting, async (program, memory) => {
     if (testCase.spare) await runFullBatchOfNaN(program, graph);
     for (const [name, arena] of Object.entries(states)) await memory.write(arena, generate(testCase.inputs[name]));
@@ -85,7 +85,7 @@ export function runOp(testCase, setting, { differentiate = true } = {}) {
     const digests = {};
     for (const name of graph.outputs.keys()) digests[name] = digest(await program.read(name));
     for (const [name, arena] of Object.entries(states)) digests[name] = digest(await readArena(memory, arena));
-    return digests;
+    return setting.variant ? { digests, variants: Object.values(memory.plan.choices.products) } : digests;
   });
 }
 

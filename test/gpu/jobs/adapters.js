@@ -1,0 +1,61 @@
+// Adapters that are faulty, or that lack something.
+
+import { Gpu } from "../../../src/gpu/gpu.ts";
+import { Graph } from "../../../src/graph/graph.ts";
+import { conv2d } from "../../../src/graph/ops/convolution.ts";
+import { Plan } from "../../../src/graph/plan.ts";
+import { VARIANTS } from "../../../src/graph/products/variants.ts";
+import { profileSteps } from "../../../src/graph/profiler.ts";
+import { targetOf } from "../../../src/graph/target.ts";
+import { runTrial } from "../../../src/graph/tuning/trial.ts";
+import { tuneProduct } from "../../../src/graph/tuning/tuner.ts";
+import { openGpu } from "./harness.js";
+import { trainCase } from "./models.js";
+
+export async function capabilities() {
+  return (await openGpu()).capabilities;
+}
+
+export function variants() {
+  return [...VARIANTS];
+}
+
+/** The usual device, behind a compiler that rewrites each shader. */
+async function withCompiler(rewrite) {
+  const { device, capabilities, pipelines } = await openGpu();
+  const get = (shader) => pipelines.get({ ...shader, code: rewrite(shader.code) });
+  return Object.assign(new Gpu(device, capabilities), { pipelines: { get } });
+}
+
+/** Products with barriers get the wrong sign, and sums with barriers do not compile. */
+export async function trainWithBrokenBarriers(testCase) {
+  const gpu = await withCompiler((code) => {
+    if (!code.includes("workgroupBarrier")) return code;
+    return code.includes("teamSum") ? "not WGSL" : code.replaceAll("+= Sums(", "-= Sums(");
+  });
+  const { digests, trainer } = await trainCase(gpu, testCase, { kernels: "workgroup" });
+  return { digests, wrong: trainer.wrongKernels, choices: trainer.steps.plan.choices };
+}
+
+function convolution() {
+  const graph = new Graph(2);
+  const [x, w] = [graph.input("x", graph.batchTensor([8, 8, 16])), graph.input("w", graph.tensor([16, 3, 3, 16]))];
+  graph.output("result", conv2d(x, w, { padding: 1 }));
+  return graph;
+}
+
+/** Winograd's kernels do nothing, which makes them fast and wrong. */
+export async function tuneWithBrokenWinograd() {
+  const gpu = await withCompiler((code) => code.replace("if (i >= p.planeLength)", "if (i >= 0)"));
+  const [{ situation, variant }] = new Plan({ step: convolution() }, targetOf(gpu.capabilities)).products.values();
+  return tuneProduct(gpu, situation, variant, () => {});
+}
+
+export async function profileConvolution({ timestamps }) {
+  const usual = await openGpu();
+  const get = (_, name) =>
+    name === "features" && !timestamps ? new Set() : (usual.device[name].bind?.(usual.device) ?? usual.device[name]);
+  const gpu = Object.assign(new Gpu(new Proxy({}, { get }), usual.capabilities), { pipelines: usual.pipelines });
+  const target = targetOf(gpu.capabilities);
+  return runTrial(gpu, convolution(), target, (_, program) => profileSteps(gpu, [program], target, () => {}));
+}

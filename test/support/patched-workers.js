@@ -1,0 +1,26 @@
+import { cpSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { findBrowser } from "../../scripts/setup/browser.js";
+import { denoCommand } from "../../scripts/setup/deno.js";
+import { ROOT } from "../../scripts/setup/shell.js";
+import { vulkanEnvironment } from "../../scripts/setup/vulkan.js";
+import { start } from "./cli.js";
+
+/** Runs the command `line` from a copy of the build, in which `patch` is the first code of every worker. */
+export async function withPatchedWorkers(patch, line) {
+  const copy = mkdtempSync(join(ROOT, ".cache/patched-"));
+  cpSync(join(ROOT, "dist"), copy, { recursive: true });
+  const inPage = readdirSync(join(copy, "page/assets")).find((name) => name.startsWith("worker"));
+  for (const [folder, name] of [
+    ["cli", "worker.js"],
+    ["page/assets", inPage],
+  ]) {
+    renameSync(join(copy, folder, name), join(copy, folder, "real.js"));
+    writeFileSync(join(copy, folder, "patch.js"), patch);
+    writeFileSync(join(copy, folder, name), 'import "./patch.js"; import "./real.js";');
+  }
+  const env = { ...process.env, ...(await vulkanEnvironment()), SHOAL_CHROMIUM: await findBrowser() };
+  const result = await start([...denoCommand(join(copy, "cli/main.js")), ...line.split(" ")], { env }).finished;
+  rmSync(copy, { recursive: true });
+  return result;
+}

@@ -1,0 +1,88 @@
+// A software adapter runs a workgroup's threads in turn, which hides a missing barrier. wgsl_reflect's interpreter
+// records what each thread touches between barriers instead.
+
+import { expect, test } from "vitest";
+import { detectRaces } from "wgsl_reflect/wgsl_reflect.module.js";
+import { writeParams } from "../../src/gpu/shader.ts";
+import { gradients } from "../../src/graph/autodiff.ts";
+import { Graph, like } from "../../src/graph/graph.ts";
+import { batchNormTraining } from "../../src/graph/ops/batch-norm.ts";
+import { conv2d } from "../../src/graph/ops/convolution.ts";
+import { Plan } from "../../src/graph/plan.ts";
+import { TILINGS } from "../../src/graph/products/tilings.ts";
+import { targetOf } from "../../src/graph/target.ts";
+
+const limits = { maxBufferSize: 2 ** 28, maxStorageBufferBindingSize: 2 ** 27, maxTextureDimension2D: 8192 };
+
+function launchesOf(build, choices) {
+  const graph = new Graph(1);
+  const [x, w] = [graph.batchTensor([5, 4, 4]), graph.tensor([4, 3, 3, 4])];
+  const y = build(x, w, () => graph.tensor([4]));
+  for (const [index, tensor] of [y, ...gradients(y, like(y), [x, w])].entries())
+    if (tensor) graph.output(`${index}`, tensor);
+  const { steps } = new Plan({ graph }, targetOf({ software: false, subgroups: true, limits }, choices));
+  return steps.get("graph").instructions.filter(({ shader }) => shader.code.includes("workgroupBarrier"));
+}
+
+/** The interpreter takes built-in values only as arguments of their own, and has no subgroups, so they are played. */
+function forInterpreter(code, subgroupWidth) {
+  const builtins =
+    "@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32";
+  const subgroups = code.includes("subgroup_id") ? `, local / ${subgroupWidth}u, ${64 / subgroupWidth}u` : "";
+  return code
+    .replace("fn main(thread: Thread) {", `fn main(${builtins}) { let thread = Thread(id, grid, local${subgroups});`)
+    .replace("subgroupAdd(value)", "value")
+    .replace("subgroupElect()", `thread.local % ${subgroupWidth}u == 0u`);
+}
+
+function racesIn({ shader, bindings, size }, code, subgroupWidth) {
+  const uniform = new ArrayBuffer(256);
+  writeParams(shader, size(1).params, new DataView(uniform));
+  const buffers = bindings.map(({ piece }, index) => [
+    index + 1,
+    new Float32Array(piece.rows * piece.rowLength).fill(1),
+  ]);
+  const resources = { 0: { 0: { uniform }, ...Object.fromEntries(buffers) } };
+  const { races, errors } = detectRaces(forInterpreter(code, subgroupWidth), "main", [1, 1, 1], resources);
+  expect(errors).toEqual([]);
+  return races.map(({ message }) => message);
+}
+
+/** The kernel has no race, and gets one if any of its barriers is taken away. The second shows that the check can see. */
+function expectEveryBarrierNeeded(launch, subgroupWidth) {
+  const { code } = launch.shader;
+  expect(racesIn(launch, code, subgroupWidth)).toEqual([]);
+  for (const { index, 0: barrier } of code.matchAll(/workgroupBarrier\(\);/g)) {
+    const without = code.slice(0, index) + code.slice(index + barrier.length);
+    expect(racesIn(launch, without, subgroupWidth), `without the barrier at ${index}`).not.toEqual([]);
+  }
+}
+
+function productLaunches(tiling) {
+  return launchesOf((x, w) => conv2d(x, w, { padding: 1 }), { products: new Proxy({}, { get: () => tiling }) });
+}
+
+test.each(Object.keys(TILINGS).filter((name) => name.startsWith("workgroup")))(
+  "%s has no race in any direction",
+  (tiling) => {
+    const launches = productLaunches(tiling);
+    expect(launches).toHaveLength(3);
+    for (const launch of launches) expect(racesIn(launch, launch.shader.code)).toEqual([]);
+  },
+);
+
+test("a product needs each of its barriers", () => {
+  expectEveryBarrierNeeded(productLaunches("workgroup-32x32")[0]);
+});
+
+test.each([
+  ["workgroup", 0],
+  ["subgroup", 4],
+  ["subgroup", 32],
+])("%s sums have no race, and need each barrier (subgroups of %i)", (sums, width) => {
+  const norm = (x, _, channels) =>
+    batchNormTraining(x, { gamma: channels(), beta: channels(), runningMean: channels(), runningVariance: channels() });
+  const launches = launchesOf(norm, { sums });
+  expect(launches).toHaveLength(2);
+  for (const launch of launches) expectEveryBarrierNeeded(launch, width);
+});
