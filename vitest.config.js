@@ -5,8 +5,8 @@ export default defineConfig({
     include: ["test/**/*.test.js"],
     // What the user has tuned must not change what is tested.
     env: { SHOAL_CACHE: ".cache/untuned" },
-    // A software adapter uses every core already.
-    fileParallelism: false,
+    // Much of the time goes to compiling shaders, on one core.
+    maxWorkers: 2,
     testTimeout: 300_000,
     hookTimeout: 120_000,
   },

@@ -159,10 +159,11 @@ export class CommandStream {
     if (!this.encoder) return;
     if (this.inFlight.length === MAX_IN_FLIGHT) await this.retireOldest();
     if (this.stagedBytes > 0) this.device.queue.writeBuffer(this.staging, 0, this.staged.subarray(0, this.stagedBytes));
-    this.device.queue.submit([this.copies().finish()]);
+    const commands = this.copies().finish();
     this.encoder = undefined;
     this.stagedBytes = 0;
     this.work = 0;
+    this.device.queue.submit([commands]);
     const done = this.device.queue.onSubmittedWorkDone();
     // A failure surfaces when the submission is retired; until then it must not count as unhandled.
     done.catch(() => {});

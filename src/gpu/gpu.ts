@@ -26,7 +26,7 @@ export class Gpu {
   ) {
     device.addEventListener("uncapturederror", (event) => {
       event.preventDefault();
-      this.failure ??= new RunError(`The GPU reported an error: ${event.error.message}`);
+      this.failure ??= new RunError(`The GPU reported an error: ${event.error.message.replace(/\s+/g, " ").trim()}`);
     });
     device.lost.then(({ message }) => {
       const cause = message ? ` (${message})` : "";

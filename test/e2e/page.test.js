@@ -81,7 +81,7 @@ test("chosen files are trained on, their text stays text, and a failed run can b
   };
   const folder = folderOf(files);
   const page = await open();
-  await fill(page, { arch: "lenet", clients: 2, rounds: 3, lr: 1e30 });
+  await fill(page, { arch: "lenet", clients: 2, workers: 1, rounds: 3, lr: 1e30 });
   await (await page.$("#data")).uploadFile(...Object.keys(files).map((name) => join(folder, name)));
   await page.click("#start");
   await shows(page, "#run", "Lower the learning rate");

@@ -59,7 +59,7 @@ test("--is_amp trains in f16, with the same bits on any number of workers", asyn
 
 test("without shader-f16, --amp says so and uses f32", async () => {
   const { code, of } = await shoal(
-    "benchmark --model lenet --num-iters 1 --num-warmup-batches 0 --amp --json --runtime chromium --adapter software",
+    "benchmark --model lenet --batch-size 1 --image-size 16 --num-iters 1 --amp --json --runtime chromium --adapter software",
   );
   expect([code, of("plan")[0].precision]).toEqual([0, "f32"]);
   expect(of("warning")[0].message).toMatch(/shader-f16.*uses f32/);

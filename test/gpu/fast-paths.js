@@ -1,4 +1,4 @@
-// The suites for variants, faulty adapters and mixed precision. They share kernels.test.js's runtime and its shaders.
+// The suites for variants, faulty adapters and mixed precision. They share kernels.js's runtime and its shaders.
 
 import { readFileSync } from "node:fs";
 import { beforeAll, describe, expect, test } from "vitest";

@@ -24,12 +24,13 @@ function launchesOf(build, choices) {
   return steps.get("graph").instructions.filter(({ shader }) => shader.code.includes("workgroupBarrier"));
 }
 
-/** The interpreter takes built-in values only as arguments of their own, and has no subgroups, so they are played. */
+/** The interpreter reserves a name, takes built-in values only as arguments, and has no subgroups, so they are played. */
 function forInterpreter(code, subgroupWidth) {
   const builtins =
     "@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32";
   const subgroups = code.includes("subgroup_id") ? `, local / ${subgroupWidth}u, ${64 / subgroupWidth}u` : "";
   return code
+    .replace(/\bblock\b/g, "blockValue")
     .replace("fn main(thread: Thread) {", `fn main(${builtins}) { let thread = Thread(id, grid, local${subgroups});`)
     .replace("subgroupAdd(value)", "value")
     .replace("subgroupElect()", `thread.local % ${subgroupWidth}u == 0u`);

@@ -1,7 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { SCHEDULES } from "../../src/graph/target.ts";
 import { expectMatch, fixture } from "../support/oracle.js";
-import { RUNTIMES } from "../support/runtimes.js";
 import { adapterSuite, precisionSuite, variantSuite } from "./fast-paths.js";
 import { useRuntime } from "./runtime.js";
 
@@ -9,7 +8,8 @@ const named = (cases) => cases.map((testCase) => [testCase.name ?? testCase.arch
 const ops = fixture("ops");
 const oneDevice = fixture("training").filter(({ options }) => options.ranks === 1);
 
-describe.each(RUNTIMES)("under %s", (runtime) => {
+/** Each runtime has a test file of its own, so that the two compile their shaders side by side. */
+export function kernelSuite(runtime) {
   const call = useRuntime(runtime);
 
   describe.each(SCHEDULES)("the %s kernels", (kernels) => {
@@ -98,4 +98,4 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
       expect(await call("interruptStep", large)).toEqual({ outcome: "interrupted", weightsChanged: false });
     });
   });
-});
+}
