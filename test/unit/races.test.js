@@ -2,7 +2,7 @@
 // records what each thread touches between barriers instead.
 
 import { expect, test } from "vitest";
-import { detectRaces } from "wgsl_reflect/wgsl_reflect.module.js";
+import { detectRaces, WgslDebug } from "wgsl_reflect/wgsl_reflect.module.js";
 import { writeParams } from "../../src/gpu/shader.ts";
 import { gradients } from "../../src/graph/autodiff.ts";
 import { Graph, like } from "../../src/graph/graph.ts";
@@ -14,6 +14,15 @@ import { targetOf } from "../../src/graph/target.ts";
 
 const limits = { maxBufferSize: 2 ** 28, maxStorageBufferBindingSize: 2 ** 27, maxTextureDimension2D: 8192 };
 
+// The detector steps its threads in turn, but keeps one result for each call in the source, so they overwrite each
+// other's (wgsl_reflect 1.6). Letting each thread run to its next barrier avoids that, and records the same accesses.
+const { stepStack } = WgslDebug.prototype;
+WgslDebug.prototype.stepStack = function (stack, into) {
+  const next = () => stack.states.findLast((frame) => !frame.isAtEnd)?.getCurrentCommand();
+  do stepStack.call(this, stack, into);
+  while (next() && next().node?.name !== "workgroupBarrier");
+};
+
 function launchesOf(build, choices) {
   const graph = new Graph(1);
   const [x, w] = [graph.batchTensor([5, 4, 4]), graph.tensor([4, 3, 3, 4])];
@@ -24,14 +33,35 @@ function launchesOf(build, choices) {
   return steps.get("graph").instructions.filter(({ shader }) => shader.code.includes("workgroupBarrier"));
 }
 
-/** The interpreter reserves a name, takes built-in values only as arguments, and has no subgroups, so they are played. */
-function forInterpreter(code, subgroupWidth) {
+/** Rewrites what the interpreter lacks. None of it changes which thread touches which address. */
+function forInterpreter(shader, subgroupWidth) {
+  let code = shader.replace(/\bblock\b/g, "blockValue").replace(/(c\d_\d) \+= /g, "$1 = ");
+  for (const [declaration, name, meaning] of [
+    ...code.matchAll(/(?:alias|const) (\w+) = (.*(?:vec|mat|array).*);/g),
+  ].reverse()) {
+    const value = declaration.startsWith("const") ? `(${meaning})` : meaning;
+    code = code.replace(declaration, "").replace(new RegExp(`\\b${name}\\b`, "g"), value);
+  }
+  const constants = {};
+  const numberOf = (expression) =>
+    expression
+      .split(" + ")
+      .reduce(
+        (total, term) =>
+          total + term.split(" * ").reduce((all, factor) => all * (constants[factor] ?? Number(factor)), 1),
+        0,
+      );
+  for (const [, name, expression] of code.matchAll(/const (\w+) = (.*);/g)) constants[name] = numberOf(expression);
+  code = code.replace(/var<workgroup>.*/g, (line) =>
+    line.replace(/, ([^>]+)>/g, (_, count) => `, ${numberOf(count)}>`),
+  );
   const builtins =
     "@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32";
   const subgroups = code.includes("subgroup_id") ? `, local / ${subgroupWidth}u, ${64 / subgroupWidth}u` : "";
   return code
-    .replace(/\bblock\b/g, "blockValue")
     .replace("fn main(thread: Thread) {", `fn main(${builtins}) { let thread = Thread(id, grid, local${subgroups});`)
+    .replaceAll("Data[u32(i)", "Data[u32(max(i, 0))")
+    .replace("enable subgroups;", "")
     .replace("subgroupAdd(value)", "value")
     .replace("subgroupElect()", `thread.local % ${subgroupWidth}u == 0u`);
 }
@@ -39,14 +69,12 @@ function forInterpreter(code, subgroupWidth) {
 function racesIn({ shader, bindings, size }, code, subgroupWidth) {
   const uniform = new ArrayBuffer(256);
   writeParams(shader, size(1).params, new DataView(uniform));
-  const buffers = bindings.map(({ piece }, index) => [
-    index + 1,
-    new Float32Array(piece.rows * piece.rowLength).fill(1),
-  ]);
+  // A GPU tolerates the reads outside a buffer that padding and partial tiles make, and the interpreter does not.
+  const buffers = bindings.map((_, index) => [index + 1, new Float32Array(2 ** 16).fill(1).buffer]);
   const resources = { 0: { 0: { uniform }, ...Object.fromEntries(buffers) } };
   const { races, errors } = detectRaces(forInterpreter(code, subgroupWidth), "main", [1, 1, 1], resources);
   expect(errors).toEqual([]);
-  return races.map(({ message }) => message);
+  return races.slice(0, 3).map(({ message }) => message);
 }
 
 /** The kernel has no race, and gets one if any of its barriers is taken away. The second shows that the check can see. */
