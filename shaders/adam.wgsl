@@ -14,6 +14,7 @@ struct Params {
 
 #input rates
 #input gradients
+#include "lib/adjust.wgsl"
 #output weights
 #output mean
 #output meanSquare
@@ -26,7 +27,7 @@ fn main(thread: Thread) {
   let learningRate = rates.x;
   for (var i = first; i < p.length; i += p.stride) {
     var weight = loadWeights(i);
-    var gradient = loadGradients(i) * rates.w;
+    var gradient = adjusted(loadGradients(i) * rates.w, weight, i);
 #if decoupled
     weight -= learningRate * p.weightDecay * weight;
 #else

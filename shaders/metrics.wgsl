@@ -15,6 +15,9 @@ struct Params {
 #input loss
 #output totals
 #output latestLoss
+#if byClass
+#output correctByClass
+#end
 
 fn prediction(sample: i32) -> u32 {
   var best = 0;
@@ -35,6 +38,15 @@ fn main(thread: Thread) {
   for (var sample = i32(thread.local); sample < p.batch; sample += TEAM_SIZE) {
     own += vec4f(loadLoss(sample), f32(prediction(sample) == loadLabels(sample)), 1, 0);
   }
+#if byClass
+  // Each class has one thread, so no two add to the same place.
+  for (var sample = 0; sample < p.batch; sample++) {
+    let label = loadLabels(sample);
+    if (label % TEAM_SIZE == thread.local && prediction(sample) == label) {
+      storeCorrectByClass(i32(label), loadCorrectByClass(i32(label)) + 1);
+    }
+  }
+#end
   let batch = teamSum(own, thread);
   if (thread.local == 0) {
     storeTotals(0, loadTotals(0) + batch);

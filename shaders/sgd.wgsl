@@ -12,6 +12,7 @@ struct Params {
 
 #input rates
 #input gradients
+#include "lib/adjust.wgsl"
 #output weights
 #if momentum
 #output velocity
@@ -25,7 +26,7 @@ fn main(thread: Thread) {
   let learningRate = rates.x;
   for (var i = first; i < p.length; i += p.stride) {
     let weight = loadWeights(i);
-    var direction = loadGradients(i) * rates.w + p.weightDecay * weight;
+    var direction = adjusted(loadGradients(i) * rates.w, weight, i) + p.weightDecay * weight;
 #if momentum
     let velocity = p.momentum * loadVelocity(i) + direction;
     storeVelocity(i, velocity);

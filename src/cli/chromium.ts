@@ -1,5 +1,5 @@
 import type { Browser, Page } from "puppeteer-core";
-import { messageOf, RunError } from "../core/errors.ts";
+import { InputError, messageOf, RunError } from "../core/errors.ts";
 import type { Emit } from "../core/events.ts";
 import type { Cache, SourceFile } from "../core/platform.ts";
 import type { Answer, PageDriver, RemoteFile } from "../experiment/driver.ts";
@@ -68,20 +68,21 @@ export class Chromium {
 
   async run(
     experiment: Experiment,
-    { inputs: { data, ...files }, signal, platform }: Omit<RunContext, "emit">,
+    { inputs: { data, algorithmUrl, ...files }, signal, platform }: Omit<RunContext, "emit">,
   ): Promise<Outcome> {
     const stop = (): void => void this.page?.evaluate("shoalDriver.stop()").catch(() => {});
-    const done = this.call("run", {
+    const answer = this.call("run", {
       experiment,
       data: data && { name: data.name, files: data.files.map((file) => this.offer(file)) },
       files: Object.fromEntries(
         Object.entries(files).flatMap(([name, file]) => (file ? [[name, this.offer(file)]] : [])),
       ),
+      algorithmUrl: algorithmUrl && this.offerModule(new URL(algorithmUrl)),
       cacheUrl: this.route((request) => answerFromCache(platform.cache, request)),
     });
     signal.addEventListener("abort", stop);
     if (signal.aborted) stop();
-    return { done: await done, safetensors: () => this.fetchWeights() };
+    return { ...(await answer), safetensors: () => this.fetchWeights() };
   }
 
   describeAdapters(): Promise<AdapterDetails[]> {
@@ -108,6 +109,14 @@ export class Chromium {
       }
     };
     return { path: file.path, url: this.route(respond) };
+  }
+
+  private offerModule(file: URL): string {
+    if (file.pathname.endsWith("ts"))
+      throw new InputError("A browser cannot import TypeScript. Give --algorithm a .js file, or use --runtime deno.");
+    return this.route(
+      async () => new Response(await Deno.readFile(file), { headers: { "Content-Type": "text/javascript" } }),
+    );
   }
 
   private async fetchWeights(): Promise<Uint8Array<ArrayBuffer>> {

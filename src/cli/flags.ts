@@ -1,7 +1,8 @@
 // The flags of each command: the experiment's options, and those that only the command line has.
 
-import { boolean, choice, integer, keyOf, number, path, text } from "../experiment/option-types.ts";
-import { COMMAND_DEFAULTS, type Command, groupsFor, OPTIONS, type Option } from "../experiment/options.ts";
+import type { Command, Option } from "../experiment/option.ts";
+import { boolean, choice, fraction, integer, keyOf, path, text } from "../experiment/option-types.ts";
+import { COMMAND_DEFAULTS, groupsFor, OPTIONS } from "../experiment/options.ts";
 import { PRESETS } from "../experiment/presets.ts";
 
 export type Flag = Pick<Option, "type" | "help"> & { default?: unknown };
@@ -14,11 +15,20 @@ export const CLI_FLAGS = {
     help: "Run under Deno, or in the page in headless Chromium.",
   },
   save: { type: path, help: "Write the weights to this safetensors file." },
-  out: { type: path, help: "Write run.json, events.jsonl and the weights to this folder, which must not hold a run." },
+  savePartition: { type: path, help: "Write which samples each client holds to this JSON file." },
+  out: {
+    type: path,
+    help: "Write run.json, events.jsonl and the weights to this folder, which must not hold a run. A sweep keeps its runs and its table there.",
+  },
   minAccuracy: {
-    type: number("from 0 to 1", (value) => value >= 0 && value <= 1),
+    type: fraction,
     help: "Exit with 3 if the last evaluation's accuracy, as a fraction, is below this.",
   },
+  vary: {
+    type: text("an option and its values, such as lr=0.01,0.1"),
+    help: "One axis of the grid. It may be repeated.",
+  },
+  seeds: { type: text("seeds with commas between"), help: "Run each combination with each of these seeds." },
   json: { type: boolean, default: false, help: "Print one JSON object a line." },
   stack: { type: boolean, default: false, help: "Show where an error came from." },
   noCuda: { type: boolean, default: false, help: "Horovod's name for --adapter software." },
@@ -71,7 +81,13 @@ const training = own("preset", "runtime", "save", "out", "minAccuracy", "json", 
 
 export const COMMAND_SPECS = {
   serve: { summary: "Serve the page on loopback, cross-origin isolated.", groups: [own("port", "host", "stack")] },
-  federate: { summary: "Run a federated experiment.", groups: [...experimentGroups("federate"), training] },
+  federate: {
+    summary: "Run a federated experiment.",
+    groups: [
+      ...experimentGroups("federate"),
+      { ...training, flags: { ...training.flags, ...own("savePartition").flags } },
+    ],
+  },
   train: {
     summary: "Train on one rank, or data-parallel on several.",
     groups: [...experimentGroups("train"), training],
@@ -79,6 +95,11 @@ export const COMMAND_SPECS = {
   benchmark: {
     summary: "Measure training throughput on random images.",
     groups: [...experimentGroups("benchmark"), own("preset", "runtime", "noCuda", "out", "json", "stack")],
+  },
+  sweep: {
+    summary: "Run federate or train, with any of its flags, over a grid of options and seeds. Run it again to resume.",
+    argument: "command",
+    groups: [own("vary", "seeds", "out")],
   },
   tune: {
     summary: "Time kernels for each layer of a model, and remember the fastest for this adapter.",

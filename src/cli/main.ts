@@ -9,6 +9,7 @@ import { servePage } from "./page-server.ts";
 import { helpText, parseCommand, parseInvocation } from "./parse.ts";
 import { reportJson, TextReporter } from "./reporters.ts";
 import { runCommand } from "./run.ts";
+import { sweep } from "./sweep.ts";
 
 const PORTS_TO_TRY = 20;
 
@@ -29,8 +30,10 @@ async function main([first = "help", ...rest]: string[]): Promise<number> {
   } else if (rest.some(asksForHelp)) {
     print(helpText(parseCommand(first)));
   } else {
-    const invocation = parseInvocation(parseCommand(first), rest);
-    const { command, flags } = invocation;
+    const command = parseCommand(first);
+    if (command === "sweep") return sweep(rest);
+    const invocation = parseInvocation(command, rest);
+    const { flags } = invocation;
     if (command === "serve") await serve(flags);
     else if (command === "inspect") await inspect(invocation);
     else if (command === "devices") await devices(invocation);

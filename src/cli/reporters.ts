@@ -1,4 +1,4 @@
-import type { DoneEvent, Emit, Metrics, ProgressEvent, RunEvent } from "../core/events.ts";
+import type { DoneEvent, Emit, Metrics, ProgressEvent, RoundEvent, RunEvent } from "../core/events.ts";
 import {
   describeTuning,
   formatAdapter,
@@ -26,6 +26,17 @@ function bar({ fraction, secondsLeft }: ProgressEvent): string {
 
 function scores({ accuracy, loss }: Metrics): string {
   return `accuracy ${formatPercent(accuracy)}  test loss ${loss.toFixed(4)}`;
+}
+
+function details({ validation, epsilon, dropped, late }: RoundEvent): string {
+  return [
+    validation && `  validation ${formatPercent(validation.accuracy)}`,
+    epsilon !== undefined && `  ε ${epsilon.toPrecision(3)}`,
+    dropped.length > 0 && `  ${dropped.length} dropped out`,
+    late.length > 0 && `  ${late.length} late`,
+  ]
+    .filter(Boolean)
+    .join("");
 }
 
 const ENDINGS = { completed: "Finished in", stopped: "Stopped after", "max-time": "Reached the time limit after" };
@@ -76,7 +87,7 @@ export class TextReporter {
         return [`Before round 1  ${scores(event)}`];
       case "round":
         return [
-          `Round ${event.round}/${this.options.rounds}  ${scores(event)}  ${event.seconds.toFixed(1)} s${this.logBar}`,
+          `Round ${event.round}/${this.options.rounds}  ${scores(event)}${details(event)}  ${event.seconds.toFixed(1)} s${this.logBar}`,
         ];
       case "step":
         return [`loss = ${event.loss.toFixed(4)}, step = ${event.step}${this.logBar}`];

@@ -1,10 +1,13 @@
+import { pathToFileURL } from "node:url";
 import { InputError, messageOf } from "../core/errors.ts";
 import type { DoneEvent, Emit } from "../core/events.ts";
 import { formatPercent } from "../core/format.ts";
 import type { Inputs } from "../experiment/inputs.ts";
-import type { Command, Options } from "../experiment/options.ts";
+import type { Command } from "../experiment/option.ts";
+import type { Options } from "../experiment/options.ts";
 import { resolveExperiment } from "../experiment/resolve.ts";
 import { type Outcome, runExperiment } from "../experiment/runner.ts";
+import { builtIn } from "../federated/registry.ts";
 import { denoPlatform } from "../platform/deno.ts";
 import { diskSource, requireDiskFile, requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { Chromium } from "./chromium.ts";
@@ -15,12 +18,15 @@ import { RunFolder } from "./run-folder.ts";
 
 const MISSED_ACCURACY = 3;
 
-async function findInputs({ data, init, kernelsFrom }: Options): Promise<Inputs> {
+async function findInputs({ data, init, kernelsFrom, partitionFile, algorithm }: Options): Promise<Inputs> {
   const file = (path?: string) => (path ? requireDiskFile(path) : undefined);
+  const module = builtIn(algorithm) ? undefined : await file(algorithm);
   return {
     data: data ? await diskSource(data) : undefined,
     init: await file(init),
     kernelsFrom: await file(kernelsFrom),
+    partitionFile: await file(partitionFile),
+    algorithmUrl: module && pathToFileURL(module.path).href,
   };
 }
 
@@ -46,7 +52,7 @@ export async function runCommand(command: Command, { flags, given }: Invocation,
   const experiment = resolveExperiment({ command, preset: flags.preset, given });
   const inputs = await findInputs(experiment.options);
   const folder = flags.out ? await RunFolder.claim(flags.out) : undefined;
-  if (flags.save) await requireWritable(flags.save);
+  for (const path of [flags.save, flags.savePartition]) if (path) await requireWritable(path);
   if (flags.save && folder?.keepsRecordAt(flags.save)) {
     throw new InputError(`--out writes its record to ${flags.save}. Give --save another path.`);
   }
@@ -65,6 +71,7 @@ export async function runCommand(command: Command, { flags, given }: Invocation,
     const { reason, rounds, steps } = outcome.done;
     if (reason === "completed" || rounds || steps) await storeWeights(outcome, paths);
     else if (paths.length > 0) emit({ event: "warning", message: "Nothing was trained, so no weights were written." });
+    if (flags.savePartition) await writeAtomically(flags.savePartition, new TextEncoder().encode(outcome.partition));
     await folder?.finish(outcome.done);
     report(outcome.done);
     return signal.aborted ? signal.reason : judge(outcome.done, flags.minAccuracy);

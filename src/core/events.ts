@@ -69,6 +69,8 @@ export interface PartitionEvent {
   event: "partition";
   /** [client][class]. */
   labelCounts: number[][];
+  attackers?: number[];
+  stragglers?: number[];
 }
 
 /** On the test split. Accuracy is a fraction. */
@@ -77,8 +79,16 @@ export interface Metrics {
   loss: number;
 }
 
+/** Null stands for a class with no test images, or a client with none of the others. */
+export interface Evaluation extends Metrics {
+  classAccuracy: (number | null)[];
+  /** The accuracy on each client's own mix of classes. */
+  clientAccuracy: (number | null)[];
+  validation?: Metrics;
+}
+
 /** The model as it is before round one. */
-export interface BaselineEvent extends Metrics {
+export interface BaselineEvent extends Evaluation {
   event: "baseline";
 }
 
@@ -90,12 +100,24 @@ export interface ClientEvent {
   samples: number;
   trainLoss: number;
   trainAccuracy: number;
+  bytesUp: number;
+  bytesDown: number;
 }
 
-export interface RoundEvent extends Metrics {
+export interface RoundEvent extends Evaluation {
   event: "round";
   round: number;
-  trainLoss: number;
+  /** Absent if no update arrived. */
+  trainLoss?: number;
+  /** How many were used; and the clients that dropped out, missed the deadline or sent NaN. */
+  updates: number;
+  dropped: number[];
+  late: number[];
+  rejected: number[];
+  /** Under differential privacy, the budget spent so far. */
+  epsilon?: number;
+  /** Since the run began, on the simulated clock. */
+  simulatedSeconds: number;
   /** What all the clients together would send and receive in this round. */
   bytesUp: number;
   bytesDown: number;

@@ -17,10 +17,19 @@ export interface Cache {
   write(name: string, text: string): Promise<void>;
 }
 
+/** Storage for the length of one run. */
+export interface Scratch {
+  read(key: string): Promise<ArrayBuffer>;
+  write(key: string, values: Float32Array): Promise<void>;
+  /** Deletes all of it. */
+  close(): Promise<void>;
+}
+
 /** All that differs between a browser and Deno. */
 export interface Platform {
   runtime: string;
   cache: Cache;
+  openScratch(): Promise<Scratch>;
   startWorker(): Worker;
   /** Called once the worker has destroyed its device, or has failed to in time. */
   releaseWorker(worker: Worker): void;

@@ -77,6 +77,20 @@ export function limitDataset(
   return { ...dataset, train: first(dataset.train, trainLimit), test: first(dataset.test, testLimit) };
 }
 
+/** A copy of some of the training samples. */
+export function pickSamples({ shape, train }: Dataset, samples: readonly number[]): Split {
+  const size = product(shape);
+  const split = {
+    images: sharedArray(Uint8Array, samples.length * size),
+    labels: sharedArray(Uint32Array, samples.length),
+  };
+  samples.forEach((sample, index) => {
+    split.images.set(train.images.subarray(sample * size, (sample + 1) * size), index * size);
+    split.labels[index] = train.labels[sample];
+  });
+  return split;
+}
+
 /** Each channel's mean and standard deviation, on the scale of pixels / 255. */
 export interface ChannelStatistics {
   mean: number[];

@@ -1,9 +1,12 @@
-import { range, share } from "../core/math.ts";
+import { InputError } from "../core/errors.ts";
+import { divideUp, range, share } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 
 export interface PartitionOptions {
   clients: number;
   alpha: number;
+  shardsPerClient: number;
+  classesPerClient: number;
   seed: number;
 }
 
@@ -14,6 +17,26 @@ function deal(samples: number[], clients: number): number[][] {
   return range(clients).map((client) => samples.slice(...share(samples.length, client, clients)));
 }
 
+/** The samples of each class that has any. */
+function byClass(labels: Uint32Array): number[][] {
+  const classes: number[][] = [];
+  labels.forEach((label, sample) => {
+    classes[label] ??= [];
+    classes[label].push(sample);
+  });
+  return classes.filter(Boolean);
+}
+
+/** Adds a run of `samples` to each shard, in proportions that sum to one. */
+function shareOut(samples: number[], shards: number[][], proportions: number[]): void {
+  let [given, cumulative] = [0, 0];
+  proportions.forEach((proportion, index) => {
+    cumulative += proportion;
+    const end = index === shards.length - 1 ? samples.length : Math.round(cumulative * samples.length);
+    while (given < end) shards[index].push(samples[given++]);
+  });
+}
+
 /**
  * Label skew as in NIID-Bench (Li, Diao, Chen and He, 2022): each class is shared out in Dirichlet proportions, among
  * the clients that do not have their even share of the data yet. NIID-Bench redraws until every client has ten samples,
@@ -21,29 +44,65 @@ function deal(samples: number[], clients: number): number[][] {
  */
 const dirichlet: Partitioner = (labels, { clients, alpha, seed }) => {
   const random = new Random(seed, "partition");
-  const byClass: number[][] = [];
-  labels.forEach((label, sample) => {
-    byClass[label] ??= [];
-    byClass[label].push(sample);
-  });
   const shards = range(clients).map((): number[] => []);
-  for (const samples of byClass.filter(Boolean)) {
+  for (const samples of byClass(labels)) {
     random.shuffle(samples);
     const open = shards.filter((shard) => shard.length < labels.length / clients);
-    let given = 0;
-    let cumulative = 0;
-    random.dirichlet(alpha, open.length).forEach((proportion, index) => {
-      cumulative += proportion;
-      const end = index === open.length - 1 ? samples.length : Math.round(cumulative * samples.length);
-      while (given < end) open[index].push(samples[given++]);
-    });
+    shareOut(samples, open, random.dirichlet(alpha, open.length));
   }
   return shards.map((shard) => random.shuffle(shard));
+};
+
+/** McMahan et al. (2017): the samples are sorted by label and cut into equal runs, and each client draws a few. */
+const shards: Partitioner = (labels, { clients, shardsPerClient, seed }) => {
+  const runs = new Random(seed, "partition").shuffle(range(clients * shardsPerClient));
+  const sorted = byClass(labels).flat();
+  return deal(runs, clients).map((own) =>
+    own.flatMap((run) => sorted.slice(...share(sorted.length, run, runs.length))),
+  );
+};
+
+/** NIID-Bench's #C = k: a class is shared evenly among the clients that hold it. Here every class gets a holder. */
+const classes: Partitioner = (labels, { clients, classesPerClient, seed }) => {
+  const random = new Random(seed, "partition");
+  const groups = byClass(labels);
+  if (classesPerClient > groups.length || clients * classesPerClient < groups.length) {
+    const least = divideUp(groups.length, clients);
+    throw new InputError(
+      `With ${groups.length} classes and ${clients} clients, --classes-per-client must be from ${least} to ${groups.length}.`,
+    );
+  }
+  const result = range(clients).map((): number[] => []);
+  const holders = groups.map((): number[][] => []);
+  result.forEach((shard, client) => {
+    const own = range(groups.length).filter((group) => group % clients === client || group === client % groups.length);
+    for (const group of [...new Set([...own, ...random.shuffle(range(groups.length))])].slice(0, classesPerClient))
+      holders[group].push(shard);
+  });
+  groups.forEach((samples, group) => {
+    shareOut(
+      random.shuffle(samples),
+      holders[group],
+      holders[group].map((_, __, { length }) => 1 / length),
+    );
+  });
+  return result.map((shard) => random.shuffle(shard));
+};
+
+/** Every client has the same mix of labels, and a share of the samples drawn from a Dirichlet distribution. */
+const quantity: Partitioner = (labels, { clients, alpha, seed }) => {
+  const random = new Random(seed, "partition");
+  const result = range(clients).map((): number[] => []);
+  shareOut(random.shuffle(range(labels.length)), result, random.dirichlet(alpha, clients));
+  return result;
 };
 
 export const PARTITIONS = {
   iid: (labels, { clients, seed }) => deal(new Random(seed, "partition").shuffle(range(labels.length)), clients),
   dirichlet,
+  shards,
+  classes,
+  quantity,
   contiguous: (labels, { clients }) => deal(range(labels.length), clients),
 } satisfies Record<string, Partitioner>;
 

@@ -2,37 +2,12 @@
 
 import { proxy } from "comlink";
 import type { RunEvent } from "../core/events.ts";
-import { formatCount } from "../core/format.ts";
 import { divideUp, sum } from "../core/math.ts";
-import { labelCounts, PARTITIONS } from "../data/partition.ts";
-import { Server } from "../federated/server.ts";
 import { stepsPerEpoch } from "../train/data-parallel.ts";
 import { ProgressMeter } from "../train/progress.ts";
-import type { Command } from "./options.ts";
+import { federate } from "./federate.ts";
+import type { Command } from "./option.ts";
 import type { Session, Setting } from "./session.ts";
-
-async function federate(session: Session, setting: Setting): Promise<void> {
-  const { options, dataset, model, emit } = setting;
-  const { labels } = dataset.train;
-  const shards = PARTITIONS[options.partition](labels, options);
-  emit({ event: "partition", labelCounts: shards.map((shard) => labelCounts(shard, labels, dataset.classes.length)) });
-  const active = shards.filter(({ length }) => length > 0).length;
-  if (active < shards.length) {
-    const idle = `${formatCount(shards.length - active)} of the ${formatCount(shards.length)} clients`;
-    emit({ event: "warning", message: `${idle} got no samples, and will sit out.` });
-  }
-  setting.summary.rounds = 0;
-  const largest = shards.reduce((most, { length }) => Math.max(most, length), 0);
-  const steps = { batchSize: Math.min(options.batchSize, largest), exchangeGradients: false, evaluates: true };
-  const pool = await session.openPool(setting, Math.min(options.workers, active), steps);
-  const server = new Server({ pool, model, dataset, shards, options, emit }, setting.weights);
-  try {
-    await server.run();
-  } finally {
-    setting.weights = server.weights;
-    setting.summary.rounds = server.round;
-  }
-}
 
 async function train(session: Session, setting: Setting): Promise<void> {
   const { options, dataset, weights, emit } = setting;

@@ -14,6 +14,7 @@ export interface DrivenRun {
   data?: { name: string; files: RemoteFile[] };
   /** The other inputs, by name. */
   files: Record<string, RemoteFile>;
+  algorithmUrl?: string;
   /** The browser's storage lasts for one run, so the command line keeps the cache. It answers GET and PUT with `?name=`. */
   cacheUrl: string;
 }
@@ -23,7 +24,7 @@ export type Answer<T> = { value: T } | { error: { name: string; message: string;
 
 /** The page has this as `window.shoalDriver`, when the command line has given it `shoalReport`. */
 export interface PageDriver {
-  run(run: DrivenRun): Promise<Answer<DoneEvent>>;
+  run(run: DrivenRun): Promise<Answer<{ done: DoneEvent; partition?: string }>>;
   stop(): void;
   /** Posts the last run's weights, as safetensors. */
   postWeights(url: string): Promise<Answer<void>>;

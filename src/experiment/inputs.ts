@@ -14,6 +14,9 @@ export interface Inputs {
   data?: Source;
   init?: SourceFile;
   kernelsFrom?: SourceFile;
+  partitionFile?: SourceFile;
+  /** Where the module that `algorithm` names can be imported from. */
+  algorithmUrl?: string;
 }
 
 const MAX_SYNTHETIC_BYTES = 2 ** 30;

@@ -32,6 +32,9 @@ export function number(expects: string, accepts: (value: number) => boolean): Op
 export const positive = number("above 0", (value) => value > 0);
 export const nonNegative = number("of 0 or more", (value) => value >= 0);
 
+export const fraction = number("from 0 to 1", (value) => value >= 0 && value <= 1);
+export const belowOne = number("from 0 to below 1", (value) => value >= 0 && value < 1);
+
 export const BOOLEAN_WORD = /^(1|0|true|false)$/i;
 
 export const boolean: OptionType<boolean> = {
@@ -54,6 +57,17 @@ export function choice<const T extends string>(choices: readonly T[]): OptionTyp
     expects: choices.length > 1 ? `${choices.slice(0, -1).join(", ")} or ${choices.at(-1)}` : choices[0],
     schema: v.pipe(v.string(), v.transform(canonical), v.picklist(choices)),
     choices,
+  };
+}
+
+/** One of `choices`, or the path of a module of the user's own. */
+export function choiceOrModule(choices: readonly string[]): OptionType<string> {
+  const named = choice(choices);
+  const module = v.pipe(v.string(), v.regex(/\.m?[jt]s$/));
+  return {
+    ...named,
+    expects: `${choices.join(", ")} or the path of a .js or .ts module`,
+    schema: v.union([module, named.schema]),
   };
 }
 

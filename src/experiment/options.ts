@@ -2,97 +2,22 @@
 
 import { MAX_CLASSES } from "../data/dataset.ts";
 import { KNOWN_DATASETS } from "../data/known.ts";
-import { PARTITIONS } from "../data/partition.ts";
 import { ADAPTER_CHOICES } from "../gpu/adapter.ts";
 import { SCHEDULES } from "../graph/target.ts";
 import { MODEL_NAMES } from "../models/registry.ts";
+import { NORMS } from "../nn/layers.ts";
 import { OPTIMIZERS } from "../nn/optimizers.ts";
 import { LR_SCHEDULES } from "../nn/schedules.ts";
 import { AUGMENTATIONS } from "../train/feeder.ts";
-import {
-  boolean,
-  choice,
-  integer,
-  keyOf,
-  nonNegative,
-  number,
-  type OptionType,
-  path,
-  positive,
-  text,
-} from "./option-types.ts";
-
-export const COMMANDS = ["federate", "train", "benchmark", "tune"] as const;
-
-export type Command = (typeof COMMANDS)[number];
-
-export interface Option<T = unknown> {
-  type: OptionType<NonNullable<T>>;
-  default: T;
-  label: string;
-  help: string;
-  /** Where they are fewer than its group's. */
-  commands?: readonly Command[];
-}
-
-type Details = Pick<Option, "commands">;
-
-function option<T extends {}>(
-  label: string,
-  type: OptionType<T>,
-  value: NoInfer<T>,
-  help: string,
-  details?: Details,
-): Option<T> {
-  return { label, type, default: value, help, ...details };
-}
-
-/** An option that is unset by default. */
-function optional<T extends {}>(
-  label: string,
-  type: OptionType<T>,
-  help: string,
-  details?: Details,
-): Option<T | undefined> {
-  return { label, type, default: undefined, help, ...details };
-}
+import { algorithms, federation, MAX_WORKERS, population, privacy } from "./federated-options.ts";
+import { COMMANDS, type Command, type Option, option, optional } from "./option.ts";
+import { belowOne, boolean, choice, integer, keyOf, nonNegative, path, positive, text } from "./option-types.ts";
 
 const BILLION = 1e9;
-const MAX_WORKERS = 32;
 const TRAINING = { commands: ["federate", "train"] } as const;
 const STEPPING = { commands: ["federate", "train", "benchmark"] } as const;
 const BENCHMARK = { commands: ["benchmark"] } as const;
 const TRAIN = { commands: ["train"] } as const;
-
-const federation = {
-  algorithm: option("Algorithm", choice(["fedavg"]), "fedavg", "How the clients' models are combined."),
-  clients: option("Clients", integer(1, 100_000), 10, "How many clients share the training data."),
-  rounds: option("Rounds", integer(0, 1e6), 10, "How many times the clients train and the server averages."),
-  localEpochs: option(
-    "Local epochs",
-    integer(1, 10_000),
-    1,
-    "Passes that a client makes over its own data in a round.",
-  ),
-  partition: option(
-    "Partition",
-    keyOf(PARTITIONS),
-    "dirichlet",
-    "How samples are dealt: at random (iid), with skewed labels (dirichlet) or in file order (contiguous).",
-  ),
-  alpha: option(
-    "Dirichlet α",
-    number("from 0.000001 to 1,000,000", (value) => value >= 1e-6 && value <= 1e6),
-    0.5,
-    "The smaller it is, the fewer classes each client sees.",
-  ),
-  workers: option(
-    "Workers",
-    integer(1, MAX_WORKERS),
-    2,
-    "Workers that take turns to play the clients. The result does not depend on it.",
-  ),
-};
 
 const parallel = {
   epochs: option("Epochs", integer(0, 1e6), 3, "Passes over the training data.", TRAIN),
@@ -137,6 +62,12 @@ const model = {
     integer(1, MAX_CLASSES),
     "Outputs of the last layer. Unset, there is one for each class of the data.",
   ),
+  norm: option(
+    "Normalisation",
+    choice(NORMS),
+    "batch",
+    "A ResNet's layers of normalisation. Group norm has two groups, and is the default with --dp-clip.",
+  ),
   init: optional("Initial weights", path, "A safetensors file to start from, in PyTorch's layouts.", TRAINING),
 };
 
@@ -176,13 +107,7 @@ const optimisation = {
     "The size of a step. With adam and adamw the default is 0.001.",
     STEPPING,
   ),
-  momentum: option(
-    "Momentum",
-    number("from 0 to below 1", (value) => value >= 0 && value < 1),
-    0.9,
-    "SGD's momentum. A client's starts from zero in each round.",
-    STEPPING,
-  ),
+  momentum: option("Momentum", belowOne, 0.9, "SGD's momentum. A client's starts from zero in each round.", STEPPING),
   nesterov: option("Nesterov", boolean, false, "Use Nesterov's form of momentum.", STEPPING),
   weightDecay: option(
     "Weight decay",
@@ -246,6 +171,9 @@ const run = {
 
 export const OPTION_GROUPS: { title: string; commands: readonly Command[]; options: Record<string, Option> }[] = [
   { title: "Federation", commands: ["federate"], options: federation },
+  { title: "Algorithms", commands: ["federate"], options: algorithms },
+  { title: "Population", commands: ["federate"], options: population },
+  { title: "Privacy and traffic", commands: ["federate"], options: privacy },
   { title: "Length and ranks", commands: ["train", "benchmark"], options: parallel },
   { title: "Timing", commands: ["benchmark", "tune"], options: timing },
   { title: "Model", commands: COMMANDS, options: model },
@@ -254,7 +182,18 @@ export const OPTION_GROUPS: { title: string; commands: readonly Command[]; optio
   { title: "Run", commands: COMMANDS, options: run },
 ];
 
-export const OPTIONS = { ...federation, ...parallel, ...timing, ...model, ...data, ...optimisation, ...run };
+export const OPTIONS = {
+  ...federation,
+  ...algorithms,
+  ...population,
+  ...privacy,
+  ...parallel,
+  ...timing,
+  ...model,
+  ...data,
+  ...optimisation,
+  ...run,
+};
 
 export type OptionName = keyof typeof OPTIONS;
 

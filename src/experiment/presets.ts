@@ -1,4 +1,5 @@
-import type { Command, Options } from "./options.ts";
+import type { Command } from "./option.ts";
+import type { Options } from "./options.ts";
 
 export interface Preset {
   title: string;
@@ -17,6 +18,20 @@ export const PRESETS = {
     title: "Ten clients with the same mix of labels",
     command: "federate",
     options: { ...quick, partition: "iid" },
+  },
+  "niid-bench": {
+    title: "NIID-Bench's published setting, for all of Fashion-MNIST",
+    command: "federate",
+    options: {
+      ...quick,
+      arch: "lenet",
+      dataset: "fashion-mnist",
+      rounds: 50,
+      localEpochs: 10,
+      batchSize: 64,
+      lr: 0.01,
+      weightDecay: 1e-5,
+    },
   },
   central: { title: "One model on all the data", command: "train", options: { ...tiny, epochs: 3 } },
   ddp: { title: "Two ranks that average their gradients", command: "train", options: { ...tiny, epochs: 3, ranks: 2 } },

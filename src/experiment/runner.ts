@@ -25,6 +25,8 @@ export interface RunContext {
 export interface Outcome {
   /** The last event of the stream. The caller emits it, once it has stored what it wants to. */
   done: DoneEvent;
+  /** Of a federated run, as the text of a partition file. */
+  partition?: string;
   safetensors(): Promise<Uint8Array<ArrayBuffer>>;
 }
 
@@ -70,7 +72,7 @@ async function prepare(experiment: Experiment, { platform, inputs }: RunContext,
   fitSteps(model, leastSettings, targetOf(capabilities, choices));
   const { init } = inputs;
   const weights = init ? loadWeights(model, init.path, await init.read()) : model.initialWeights(options.seed);
-  return { options, dataset, model, choices, tuning, weights, summary: {}, emit };
+  return { options, inputs, dataset, model, choices, tuning, weights, summary: {}, emit };
 }
 
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
@@ -107,6 +109,7 @@ export async function runExperiment(experiment: Experiment, context: RunContext)
     );
     return {
       done: { event: "done", reason, ...metrics, ...setting.summary, seconds: (performance.now() - began) / 1000 },
+      partition: setting.partition,
       safetensors: async () => saveWeights(setting.model, setting.weights, experiment.options.arch),
     };
   } finally {

@@ -9,6 +9,7 @@ import { channelStatistics, type Dataset } from "../data/dataset.ts";
 import type { Model, Weights } from "../nn/model.ts";
 import { WorkerPool } from "../train/pool.ts";
 import type { TrainerSettings } from "../train/trainer.ts";
+import type { Inputs } from "./inputs.ts";
 import type { TuningCache } from "./kernel-choices.ts";
 import type { Options } from "./options.ts";
 import type { Compiled, WorkerService } from "./worker-service.ts";
@@ -16,7 +17,10 @@ import type { Compiled, WorkerService } from "./worker-service.ts";
 /** What a command starts from. */
 export interface Setting {
   options: Options;
+  inputs: Inputs;
   dataset: Dataset;
+  /** Of a federated run, as the text of a partition file. */
+  partition?: string;
   model: Model;
   choices: Partial<KernelChoices>;
   tuning: TuningCache;
@@ -61,7 +65,7 @@ export class Session {
   kernels?: KernelChoices;
   private pool?: WorkerPool<WorkerService>;
 
-  constructor(private readonly platform: Platform) {}
+  constructor(readonly platform: Platform) {}
 
   async openPool(
     setting: Setting,
@@ -78,7 +82,14 @@ export class Session {
     });
     const normalization = options.normalize ? channelStatistics(dataset) : undefined;
     const settings = { ...options, ...steps, normalization, choices, half: options.amp };
-    const setup = { options, settings, dataset, group, stop: this.stop.memory };
+    const setup = {
+      options,
+      settings,
+      dataset,
+      group,
+      stop: this.stop.memory,
+      algorithmUrl: setting.inputs.algorithmUrl,
+    };
     const [compiled] = await this.pool.all((worker, rank) => worker.open({ ...setup, rank }));
     const { memoryBytes, kernels, partSize } = compiled;
     emit({ event: "model", arch: options.arch, parameters: model.parameters.length, memoryBytes });

@@ -3,12 +3,13 @@ import type { KernelChoices, ProfileEvent, TunedEvent } from "../core/events.ts"
 import { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
 import { ClientHost, type ClientJob, type EvaluationJob, type Finished } from "../federated/client-host.ts";
+import { createAlgorithm } from "../federated/registry.ts";
 import { Gpu } from "../gpu/gpu.ts";
 import { lookUp } from "../graph/device-memory.ts";
 import { profileSteps } from "../graph/profiler.ts";
 import { tuneProduct } from "../graph/tuning/tuner.ts";
 import { findModel } from "../models/registry.ts";
-import { Model, type Weights } from "../nn/model.ts";
+import { Model } from "../nn/model.ts";
 import { Rank, type RankJob, type RankResult, type Report } from "../train/data-parallel.ts";
 import { type TimedJob, timeSteps } from "../train/throughput.ts";
 import { Trainer, type TrainerSettings } from "../train/trainer.ts";
@@ -22,6 +23,7 @@ export interface WorkerSetup {
   dataset: Dataset;
   group: GroupMemory;
   stop: SharedArrayBuffer;
+  algorithmUrl?: string;
 }
 
 /** How a worker's step turned out. */
@@ -32,26 +34,35 @@ export interface Compiled {
   wrongKernels: string[];
 }
 
-export function buildModel({ arch, numClasses }: Options, { shape, classes }: Dataset): Model {
-  return new Model(findModel(arch).architecture, shape, numClasses ?? classes.length);
+export function buildModel({ arch, numClasses, norm }: Options, { shape, classes }: Dataset): Model {
+  return new Model(findModel(arch).architecture, shape, numClasses ?? classes.length, norm);
 }
 
 /** What a worker offers over Comlink. Each worker has a device of its own. */
 export class WorkerService {
   private gpu?: Gpu;
   private opened?: WorkerContext;
+  private makeHost?: () => ClientHost;
   private clientHost?: ClientHost;
 
   /** Opens the device and compiles the training step. */
-  async open({ rank, options, settings, dataset, group, stop }: WorkerSetup): Promise<Compiled> {
+  async open({ rank, options, settings, dataset, group, stop, algorithmUrl }: WorkerSetup): Promise<Compiled> {
     this.gpu = await Gpu.open(options.adapter);
+    const model = buildModel(options, dataset);
+    const algorithm = await createAlgorithm(options, model, algorithmUrl);
+    const hooks = {
+      loss: algorithm.loss?.bind(algorithm),
+      gradient: algorithm.gradient,
+      given: Boolean(algorithm.given),
+    };
     this.opened = {
-      trainer: await Trainer.create(this.gpu, buildModel(options, dataset), settings),
+      trainer: await Trainer.create(this.gpu, model, { ...settings, hooks }),
       group: new SharedMemoryGroup(group, rank, options.timeout),
       dataset,
       recipe: options,
       stop: new StopSignal(stop),
     };
+    this.makeHost = () => new ClientHost(this.context, algorithm, options);
     const { steps, wrongKernels } = this.opened.trainer;
     return { memoryBytes: steps.plan.bytes, kernels: steps.plan.choices, partSize: steps.partSize, wrongKernels };
   }
@@ -88,8 +99,8 @@ export class WorkerService {
     return this.host.finish(ticket);
   }
 
-  aggregate(global: Weights, next: Weights): Promise<void> {
-    return this.host.aggregate(global, next);
+  addUp(total: Float64Array): Promise<void> {
+    return this.host.addUp(total);
   }
 
   async close(): Promise<void> {
@@ -102,7 +113,8 @@ export class WorkerService {
   }
 
   private get host(): ClientHost {
-    this.clientHost ??= new ClientHost(this.context);
+    this.clientHost ??= this.makeHost?.();
+    if (!this.clientHost) throw new Error("The worker has not been opened.");
     return this.clientHost;
   }
 }

@@ -1,21 +1,32 @@
-import { MIB } from "../core/math.ts";
+import { transfer } from "comlink";
+import { InputError } from "../core/errors.ts";
+import { MIB, share } from "../core/math.ts";
 import { Random } from "../core/random.ts";
+import type { Split } from "../data/dataset.ts";
 import { batchesOf } from "../data/sampler.ts";
 import type { Totals } from "../nn/metrics.ts";
-import type { Weights } from "../nn/model.ts";
-import { requireFiniteLoss, requireFiniteWeights } from "../train/divergence.ts";
+import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 import { type Counters, count } from "../train/progress.ts";
 import type { Reading } from "../train/trainer.ts";
 import type { WorkerContext } from "../train/worker-context.ts";
-import { FedAvg } from "./fedavg.ts";
+import { type Algorithm, type Turn, type Update, updateLength, viewUpdate } from "./algorithm.ts";
+import { ATTACKS } from "./attacks.ts";
+import type { ClientState } from "./client-store.ts";
+import { toFixedPoint } from "./fixed-point.ts";
+import type { FederatedOptions } from "./options.ts";
+import { PersonalTensors } from "./personal.ts";
+import { type MaskRing, mask, wrap } from "./secure-aggregation.ts";
+import { prepareUpload } from "./upload.ts";
 
 export interface ClientJob {
-  round: number;
-  client: number;
+  /** Its `start` is the server's weights, and the client's personal tensors are in its `state`. */
+  turn: Turn;
   samples: number[];
-  localEpochs: number;
-  learningRate: number;
-  global: Weights;
+  attacks: boolean;
+  /** The update goes into the worker's sum, times this and under the ring's masks; or whole into `slot`. */
+  fraction: number;
+  ring?: MaskRing;
+  slot?: Float32Array;
   counters: Counters;
   /** Samples that each client has trained on in this round. */
   clientProgress: Int32Array;
@@ -23,14 +34,17 @@ export interface ClientJob {
 
 export interface EvaluationJob {
   weights: Weights;
+  personal?: Float32Array;
+  split: Split;
   samples: [start: number, end: number];
   counters: Counters;
 }
 
-/** A task's totals, and when its work on the device began and ended, in milliseconds on the clock of `Date`. */
 export interface Finished extends Totals {
-  batches: number;
+  /** When its work on the device began and ended, in milliseconds on the clock of `Date`. */
   busy: [number, number];
+  /** From a client whose update was finite. */
+  sent?: { bytes: number; batches: number; state: ClientState };
 }
 
 /** The most bytes of trained weights that may be on their way back from the device at once. */
@@ -41,69 +55,131 @@ const MAX_PENDING_BYTES = 64 * MIB;
  * to come back, so `start…` returns a ticket as soon as the work is recorded, and `finish` waits for the result.
  */
 export class ClientHost {
-  private readonly average: FedAvg;
+  private readonly personal: PersonalTensors;
+  private readonly sum: Float64Array;
   private readonly pending = new Map<number, Promise<Finished>>();
   private tickets = 0;
 
-  constructor(private readonly context: WorkerContext) {
-    this.average = new FedAvg(context.trainer.model);
+  constructor(
+    private readonly context: WorkerContext,
+    private readonly algorithm: Algorithm,
+    private readonly options: FederatedOptions,
+  ) {
+    this.personal = new PersonalTensors(context.trainer.model, algorithm);
+    this.sum = new Float64Array(updateLength(context.trainer.model, algorithm));
   }
 
-  /** Trains from the global weights with a fresh optimizer, and keeps the update for `aggregate`. */
+  /** Trains with a fresh optimizer, and keeps the update for `addUp`. */
   async startClient(job: ClientJob): Promise<number> {
-    const { trainer, dataset, recipe, stop } = this.context;
-    const { round, client, learningRate, global } = job;
-    const mostPending = Math.max(1, Math.floor(MAX_PENDING_BYTES / global.parameters.byteLength));
+    const { trainer } = this.context;
+    const mostPending = Math.max(1, Math.floor(MAX_PENDING_BYTES / (4 * this.sum.length)));
     await this.pending.get(this.tickets + 1 - mostPending);
-    await trainer.load(global);
-    const began = Date.now();
-    for (let epoch = 1; epoch <= job.localEpochs; epoch++) {
-      const order = [...job.samples];
-      if (recipe.shuffle) new Random(recipe.seed, "shuffle", round, client, epoch).shuffle(order);
-      const random = new Random(recipe.seed, "augment", round, client, epoch);
-      for (const samples of batchesOf(order, recipe.batchSize)) {
-        stop.throwIfRequested();
-        await trainer.step({ split: dataset.train, samples, learningRate, random, interrupt: stop.throwIfRequested });
-        count(job.counters.trained, samples.length);
-        count(job.clientProgress, samples.length, client);
-      }
+    const turn = { ...job.turn, start: this.personal.overlay(job.turn.start, job.turn.state.personal) };
+    const given = this.algorithm.given?.(turn);
+    if (this.algorithm.given && !(given instanceof Float32Array && given.length === trainer.model.parameters.length)) {
+      throw new InputError("The algorithm's given() must return a Float32Array with a value for each parameter.");
     }
+    await trainer.load(turn.start, given);
+    const began = Date.now();
+    const steps = await this.train(job);
     const trained = trainer.model.emptyWeights({ shared: false });
-    return this.ticketFor(await trainer.startRead(trained), began, (totals) => {
-      const when = `on client ${client} in round ${round}`;
-      requireFiniteLoss(totals.loss, when);
-      requireFiniteWeights(trained, when);
-      this.average.add(trained, global, job.samples.length / dataset.train.labels.length);
-      return trained.batchesTracked - global.batchesTracked;
-    });
+    return this.ticketFor(await trainer.startRead(trained), began, ({ loss, skippedSteps }) =>
+      Number.isFinite(loss) ? this.send({ ...job, turn }, trained, Math.max(1, steps - skippedSteps)) : undefined,
+    );
   }
 
-  async startEvaluation({ weights, samples, counters }: EvaluationJob): Promise<number> {
-    const { trainer, dataset, stop } = this.context;
-    await trainer.load(weights);
+  async startEvaluation({ weights, personal, split, samples, counters }: EvaluationJob): Promise<number> {
+    const { trainer, stop } = this.context;
+    await trainer.load(this.personal.overlay(weights, personal));
     const began = Date.now();
-    const reading = await trainer.evaluate(dataset.test, samples, (batch) => {
+    const reading = await trainer.evaluate(split, samples, (batch) => {
       stop.throwIfRequested();
       count(counters.evaluated, batch);
     });
-    return this.ticketFor(reading, began, () => 0);
+    return this.ticketFor(reading, began, () => undefined);
   }
 
   async finish(ticket: number): Promise<Finished> {
-    const result = this.pending.get(ticket);
-    if (!result) throw new Error(`No task has the ticket ${ticket}.`);
-    return result.finally(() => this.pending.delete(ticket));
-  }
-
-  aggregate(global: Weights, next: Weights): Promise<void> {
-    return this.average.aggregate(this.context.group, global, next);
-  }
-
-  /** `digest` deals with what arrived, and returns the batches that were trained. */
-  private ticketFor({ totals }: Reading, began: number, digest: (totals: Totals) => number): number {
-    const result = totals.then(
-      (arrived): Finished => ({ ...arrived, busy: [began, Date.now()], batches: digest(arrived) }),
+    const pending = this.pending.get(ticket);
+    if (!pending) throw new Error(`No task has the ticket ${ticket}.`);
+    const result = await pending.finally(() => this.pending.delete(ticket));
+    return transfer(
+      result,
+      Object.values(result.sent?.state ?? {}).map(({ buffer }) => buffer),
     );
+  }
+
+  /** Joins the workers' sums. Each writes its share of `total`, which is memory that they have in common. */
+  async addUp(total: Float64Array): Promise<void> {
+    const { group } = this.context;
+    await group.allReduce(this.sum);
+    const [first, end] = share(this.sum.length, group.rank, group.worldSize);
+    total.set(this.sum.subarray(first, end), first);
+    this.sum.fill(0);
+  }
+
+  /** Returns the number of steps. */
+  private async train({
+    turn: { round, client, learningRate },
+    samples: own,
+    attacks,
+    ...job
+  }: ClientJob): Promise<number> {
+    const { trainer, dataset, stop } = this.context;
+    const { seed, shuffle, attack } = this.options;
+    const { localEpochs, batchSize } = this.algorithm.fullBatch
+      ? { localEpochs: 1, batchSize: own.length }
+      : this.options;
+    const split = (attacks && ATTACKS[attack].poison?.(dataset.train, dataset.classes.length)) || dataset.train;
+    let steps = 0;
+    for (let epoch = 1; epoch <= localEpochs; epoch++) {
+      const order = shuffle ? new Random(seed, "shuffle", round, client, epoch).shuffle([...own]) : own;
+      const random = new Random(seed, "augment", round, client, epoch);
+      for (const samples of batchesOf(order, batchSize)) {
+        stop.throwIfRequested();
+        await trainer.step({ split, samples, learningRate, random, interrupt: stop.throwIfRequested });
+        count(job.counters.trained, samples.length);
+        count(job.clientProgress, samples.length, client);
+        steps++;
+      }
+    }
+    return steps;
+  }
+
+  private send({ turn, attacks, ...job }: ClientJob, trained: Weights, steps: number): Finished["sent"] {
+    const { model } = this.context.trainer;
+    const update = viewUpdate(model, new Float32Array(this.sum.length));
+    for (const name of WEIGHT_ARENAS) {
+      const [change, after, before] = [update[name], trained[name], turn.start[name]];
+      for (let i = 0; i < change.length; i++) change[i] = after[i] - before[i];
+    }
+    this.algorithm.finish?.(turn, update, steps);
+    const bytes = prepareUpload(update, turn, {
+      model,
+      options: this.options,
+      personalLength: this.personal.length,
+      attacks,
+    });
+    if (bytes === undefined) return undefined;
+    if (job.slot) job.slot.set(update.flat);
+    else this.add(update, turn.client, job);
+    if (this.personal.length > 0) turn.state.personal = this.personal.pack(trained);
+    // An algorithm may have kept a view of a larger array, or of shared memory.
+    const state = Object.fromEntries(
+      Object.entries(turn.state).map(([name, values]) => [name, Float32Array.from(values)]),
+    );
+    return { bytes, batches: trained.batchesTracked - turn.start.batchesTracked, state };
+  }
+
+  private add(update: Update, client: number, { fraction, ring }: Pick<ClientJob, "fraction" | "ring">): void {
+    const { sum } = this;
+    const values = toFixedPoint(update, fraction);
+    if (ring) mask(values, client, ring);
+    for (let i = 0; i < sum.length; i++) sum[i] = ring ? wrap(sum[i] + values[i]) : sum[i] + values[i];
+  }
+
+  private ticketFor({ totals }: Reading, began: number, send: (totals: Totals) => Finished["sent"]): number {
+    const result = totals.then((arrived): Finished => ({ ...arrived, busy: [began, Date.now()], sent: send(arrived) }));
     result.catch(() => {});
     this.pending.set(++this.tickets, result);
     return this.tickets;

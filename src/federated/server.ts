@@ -1,29 +1,22 @@
-import type { Emit, Metrics } from "../core/events.ts";
-import { divideUp, range, share, sharedArray, sum } from "../core/math.ts";
-import type { Dataset } from "../data/dataset.ts";
-import type { Model, Weights } from "../nn/model.ts";
+import type { Evaluation } from "../core/events.ts";
+import { formatList } from "../core/format.ts";
+import { sharedArray, sum } from "../core/math.ts";
+import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 import { learningRateAt } from "../nn/schedules.ts";
-import { metricsOf } from "../train/divergence.ts";
-import type { Closable, WorkerPool } from "../train/pool.ts";
+import { diverged, requireFiniteWeights } from "../train/divergence.ts";
 import { ProgressMeter } from "../train/progress.ts";
-import type { Recipe } from "../train/worker-context.ts";
-import type { ClientHost, Finished } from "./client-host.ts";
+import { Aggregator, type Collection } from "./aggregation.ts";
+import type { Update } from "./algorithm.ts";
+import { fedAvg } from "./algorithms/fedavg.ts";
+import type { Finished } from "./client-host.ts";
+import { Evaluator } from "./evaluator.ts";
+import type { Federation } from "./federation.ts";
+import { PersonalTensors } from "./personal.ts";
+import type { Cohort } from "./population.ts";
+import { privacyAccountant } from "./privacy.ts";
 
-export type HostPool = WorkerPool<Pick<ClientHost, keyof ClientHost> & Closable>;
-
-export interface Federation {
-  pool: HostPool;
-  model: Model;
-  dataset: Dataset;
-  /** Each client's samples. */
-  shards: number[][];
-  options: Recipe & { rounds: number; localEpochs: number; amp: boolean };
-  emit: Emit;
-}
-
-/** The test split is cut the same way whatever the number of workers, so that its loss is summed the same way. */
-const MIN_EVALUATION_PARTS = 4;
-const MAX_EVALUATION_PART = 2048;
+/** What the server remembers of a client's turn. */
+type Report = Omit<Finished, "sent"> & { client: number; sent?: { bytes: number; batches: number } };
 
 /** The length that at least one of the intervals covers. */
 function coveredBy(intervals: [number, number][]): number {
@@ -38,21 +31,44 @@ function coveredBy(intervals: [number, number][]): number {
 /** Runs the rounds. If it is cut short, `weights` and `round` are those of the last round that was evaluated. */
 export class Server {
   round = 0;
-  private spare: Weights;
+  /** Every set of weights made so far. Workers free shared memory late, so they are used again. */
+  private readonly versions: Weights[];
   /** When workers were training or evaluating in this round. */
   private busy: [number, number][] = [];
   private readonly meter: ProgressMeter;
+  private readonly aggregator: Aggregator;
+  private readonly evaluator: Evaluator;
+  private readonly broadcast: Float32Array;
+  /** What a client starts from, where it keeps tensors of its own. */
+  private readonly firstState: { personal?: Float32Array };
+  private readonly bytesDown: number;
+  private readonly epsilonAfter?: (rounds: number) => number;
 
   constructor(
     private readonly federation: Federation,
     public weights: Weights,
   ) {
-    const { model, dataset, options, emit } = federation;
-    this.spare = model.emptyWeights();
+    const { model, dataset, validation, algorithm, population, store, options, emit } = federation;
+    const rate = population.cohortSize / population.active.length;
+    const share = algorithm.asynchronous ? options.bufferSize / population.active.length : rate * (1 - options.dropout);
+    const personal = new PersonalTensors(model, algorithm).pack(weights);
+    const models = personal.length > 0 ? population.active.length : 1;
     this.meter = new ProgressMeter(emit, {
-      trained: options.rounds * options.localEpochs * dataset.train.labels.length,
-      evaluated: (options.rounds + 1) * dataset.test.labels.length,
+      trained: options.rounds * this.epochs * share * sum(population.shards.map(({ length }) => length)),
+      evaluated: (options.rounds + 1) * models * (dataset.test.labels.length + (validation?.labels.length ?? 0)),
     });
+    this.versions = [weights];
+    this.aggregator = new Aggregator(federation);
+    this.firstState = personal.length > 0 ? { personal } : {};
+    this.evaluator = new Evaluator(federation, {
+      counters: this.meter.counters,
+      personalOf: personal.length > 0 ? async (client) => (await store.get(client)).personal ?? personal : undefined,
+      onFinished: ({ busy }) => this.busy.push(busy),
+    });
+    this.broadcast = sharedArray(Float32Array, algorithm.broadcast?.length ?? 0);
+    this.bytesDown = 4 * (model.parameters.length + model.statistics.length - personal.length + this.broadcast.length);
+    if (options.dpClip && options.dpNoise > 0)
+      this.epsilonAfter = privacyAccountant(rate, options.dpNoise, options.dpDelta);
   }
 
   async run(): Promise<void> {
@@ -65,87 +81,134 @@ export class Server {
     }
   }
 
-  private async runRound(round: number): Promise<void> {
-    const { pool, shards, options, emit } = this.federation;
-    const began = performance.now();
-    const [global, next] = [this.weights, this.spare];
-    const clients = range(shards.length).filter((client) => shards[client].length > 0);
-    this.busy = [];
-    const results = await this.trainClients(round, clients);
-    const totalOf = (field: "loss" | "samples" | "skippedSteps"): number => sum(results.map((result) => result[field]));
-    await pool.all((worker) => worker.aggregate(global, next));
-    const batches = sum(results.map(({ batches, samples }) => batches * samples)) / totalOf("samples");
-    next.batchesTracked = global.batchesTracked + Math.round(batches);
-    const metrics = await this.evaluate(next, `after round ${round}`);
-    [this.weights, this.spare, this.round] = [next, global, round];
+  private get epochs(): number {
+    return this.federation.algorithm.fullBatch ? 1 : this.federation.options.localEpochs;
+  }
 
-    const bytes = clients.length * (global.parameters.byteLength + global.statistics.byteLength);
+  private async runRound(round: number): Promise<void> {
+    const { algorithm, population, options, emit } = this.federation;
+    const began = performance.now();
+    this.busy = [];
+    const cohort = population[algorithm.asynchronous ? "asynchronous" : "synchronous"](round, this.weights);
+    const collection = this.aggregator.collect(round, cohort);
+    const reports = await this.trainClients(round, cohort, collection);
+    const accepted = reports.filter(({ sent }) => sent).sort((a, b) => a.client - b.client);
+    const rejected = this.rejectedAmong(reports, round);
+    const update = await collection.combine(accepted.map(({ client }) => client));
+    if (!update)
+      emit({
+        event: "warning",
+        message: `Round ${round} got too few updates (${accepted.length}), so the model is unchanged.`,
+      });
+    const next = update ? this.stepped(round, update, accepted) : this.weights;
+    const evaluation = await this.evaluate(next, `after round ${round}`);
+    [this.weights, this.round] = [next, round];
+
+    const totalOf = (field: "loss" | "samples" | "skippedSteps"): number =>
+      sum(accepted.map((report) => report[field]));
     const seconds = (performance.now() - began) / 1000;
     this.meter.report();
     emit({
       event: "round",
       round,
-      ...metrics,
-      trainLoss: totalOf("loss") / totalOf("samples"),
-      bytesUp: bytes,
-      bytesDown: bytes,
+      ...evaluation,
+      trainLoss: accepted.length > 0 ? totalOf("loss") / totalOf("samples") : undefined,
+      bytesUp: algorithm.pooled ? 0 : sum(accepted.map(({ sent }) => sent?.bytes ?? 0)),
+      bytesDown: algorithm.pooled ? 0 : (reports.length + cohort.dropped.length + cohort.late.length) * this.bytesDown,
+      updates: accepted.length,
+      dropped: cohort.dropped,
+      late: cohort.late,
+      rejected,
+      epsilon: this.epsilonAfter?.(round),
       skippedSteps: options.amp ? totalOf("skippedSteps") : undefined,
+      simulatedSeconds: population.simulatedSeconds,
       seconds,
       overheadSeconds: Math.max(0, seconds - coveredBy(this.busy) / 1000),
     });
   }
 
-  private async trainClients(round: number, clients: number[]): Promise<Finished[]> {
-    const { pool, shards, options, emit } = this.federation;
-    const { rounds, localEpochs } = options;
+  /** The clients whose updates were not finite. If that is every honest one, the fault is the recipe's. */
+  private rejectedAmong(reports: Report[], round: number): number[] {
+    const { population, emit } = this.federation;
+    const honest = reports.filter(({ client }) => !population.attackers.has(client));
+    if (honest.length > 0 && honest.every(({ sent }) => !sent))
+      throw diverged("the loss or the weights", `on every client in round ${round}`);
+    const rejected = reports.flatMap(({ client, sent }) => (sent ? [] : [client])).sort((a, b) => a - b);
+    if (rejected.length > 0) {
+      emit({
+        event: "warning",
+        message: `Round ${round} leaves out NaN or infinity from client ${formatList(rejected.map(String))}.`,
+      });
+    }
+    return rejected;
+  }
+
+  private stepped(round: number, update: Update, accepted: Report[]): Weights {
+    const { model, algorithm, population } = this.federation;
+    const next =
+      this.versions.find((version) => version !== this.weights && !population.holds(version)) ?? model.emptyWeights();
+    if (!this.versions.includes(next)) this.versions.push(next);
+    for (const name of WEIGHT_ARENAS) next[name].set(this.weights[name]);
+
+    const sizes = accepted.map(({ client }) => population.shards[client].length);
+    const share = sum(sizes) / sum(population.shards.map(({ length }) => length));
+    (algorithm.step ?? fedAvg().step).call(algorithm, next.parameters, update, { number: round, share });
+    // Statistics are no parameters: a server's optimizer would push a variance below zero.
+    for (let i = 0; i < next.statistics.length; i++) next.statistics[i] += update.statistics[i];
+    for (const { offset, length } of model.statistics.slices.filter(({ name }) => name.endsWith("running_var"))) {
+      for (let i = offset; i < offset + length; i++) next.statistics[i] = Math.max(0, next.statistics[i]);
+    }
+    requireFiniteWeights(next, `on the server in round ${round}`);
+    const batches = sum(accepted.map(({ sent }, index) => (sent?.batches ?? 0) * sizes[index])) / (sum(sizes) || 1);
+    next.batchesTracked = this.weights.batchesTracked + Math.round(batches);
+    return next;
+  }
+
+  private trainClients(round: number, { arrivals }: Cohort, collection: Collection): Promise<Report[]> {
+    const { pool, algorithm, population, store, options, emit } = this.federation;
+    const { shards, attackers } = population;
     const clientProgress = sharedArray(Int32Array, shards.length);
     const training = new Set<number>();
-    const doneBy = (client: number): number => clientProgress[client] / (shards[client].length * localEpochs);
+    const doneBy = (client: number): number => clientProgress[client] / (shards[client].length * this.epochs);
     this.meter.describe = () => ({
-      activity: `Round ${round} of ${rounds}`,
+      activity: `Round ${round} of ${options.rounds}`,
       clients: Object.fromEntries([...training].map((client) => [client, doneBy(client)])),
     });
-    const learningRate = learningRateAt(options, (round - 1) / rounds);
-    const job = {
-      round,
-      localEpochs,
-      learningRate,
-      global: this.weights,
-      counters: this.meter.counters,
-      clientProgress,
+    const { broadcast, meter } = this;
+    broadcast.set(algorithm.broadcast ?? []);
+    const learningRate = learningRateAt(options, (round - 1) / options.rounds);
+    const receive = async (client: number, { sent, ...totals }: Finished): Promise<Report> => {
+      training.delete(client);
+      this.busy.push(totals.busy);
+      if (!sent) return { ...totals, client };
+      await store.set(client, sent.state);
+      const [trainLoss, trainAccuracy] = [totals.loss / totals.samples, totals.correct / totals.samples];
+      const bytes = algorithm.pooled
+        ? { bytesUp: 0, bytesDown: 0 }
+        : { bytesUp: sent.bytes, bytesDown: this.bytesDown };
+      emit({ event: "client", round, client, samples: shards[client].length, trainLoss, trainAccuracy, ...bytes });
+      return { ...totals, client, sent: { bytes: sent.bytes, batches: sent.batches } };
     };
 
     // Largest first, so that the workers finish close together.
-    const queue = clients.toSorted((a, b) => shards[b].length - shards[a].length);
-    const results = await pool.map(queue, async (worker, client) => {
+    const queue = arrivals.toSorted((a, b) => shards[b.client].length - shards[a.client].length);
+    return pool.map(queue, async (worker, { client, start, staleness }) => {
       training.add(client);
-      const ticket = await worker.startClient({ ...job, client, samples: shards[client] });
-      const result = worker.finish(ticket).then((totals) => {
-        training.delete(client);
-        const [trainLoss, trainAccuracy] = [totals.loss / totals.samples, totals.correct / totals.samples];
-        emit({ event: "client", round, client, samples: shards[client].length, trainLoss, trainAccuracy });
-        return totals;
+      const state = { ...this.firstState, ...(await store.get(client)) };
+      const ticket = await worker.startClient({
+        turn: { round, client, learningRate, start, staleness, broadcast, state },
+        samples: shards[client],
+        attacks: attackers.has(client),
+        ...collection.routeOf(client),
+        counters: meter.counters,
+        clientProgress,
       });
-      return { result };
+      return { result: worker.finish(ticket).then((finished) => receive(client, finished)) };
     });
-    this.busy = this.busy.concat(results.map(({ busy }) => busy));
-    return results;
   }
 
-  private async evaluate(weights: Weights, when: string): Promise<Metrics> {
-    const { pool, dataset } = this.federation;
-    const { counters } = this.meter;
+  private evaluate(weights: Weights, when: string): Promise<Evaluation> {
     this.meter.describe = () => ({ activity: `Evaluating ${when}` });
-    const samples = dataset.test.labels.length;
-    const parts = Math.min(samples, Math.max(MIN_EVALUATION_PARTS, divideUp(samples, MAX_EVALUATION_PART)));
-    const totals = await pool.map(range(parts), async (worker, part) => {
-      const ticket = await worker.startEvaluation({ weights, samples: share(samples, part, parts), counters });
-      return { result: worker.finish(ticket) };
-    });
-    this.busy = this.busy.concat(totals.map(({ busy }) => busy));
-    return metricsOf(
-      { loss: sum(totals.map(({ loss }) => loss)), correct: sum(totals.map(({ correct }) => correct)), samples },
-      when,
-    );
+    return this.evaluator.evaluate(weights, when);
   }
 }

@@ -18,7 +18,7 @@ export function shortcut(layers: Layers, name: string, x: Tensor, filters: numbe
 }
 
 export function project(layers: Layers, name: string, x: Tensor, filters: number, stride: number): Tensor {
-  return layers.batchNorm(`${name}.downsample.1`, conv(layers, `${name}.downsample.0`, x, filters, 1, stride));
+  return layers.norm(`${name}.downsample.1`, conv(layers, `${name}.downsample.0`, x, filters, 1, stride));
 }
 
 /** The two 3×3 convolutions of a basic block, up to the sum. */
@@ -28,8 +28,8 @@ export function basicBranch(
   x: Tensor,
   { width, stride, initialScale }: { width: number; stride: number; initialScale?: number },
 ): Tensor {
-  const inner = relu(layers.batchNorm(`${name}.bn1`, conv(layers, `${name}.conv1`, x, width, 3, stride)));
-  return layers.batchNorm(`${name}.bn2`, conv(layers, `${name}.conv2`, inner, width, 3), { initialScale });
+  const inner = relu(layers.norm(`${name}.bn1`, conv(layers, `${name}.conv1`, x, width, 3, stride)));
+  return layers.norm(`${name}.bn2`, conv(layers, `${name}.conv2`, inner, width, 3), { initialScale });
 }
 
 export const basicBlock: Block = (layers, name, x, { width, stride }) =>
@@ -37,14 +37,14 @@ export const basicBlock: Block = (layers, name, x, { width, stride }) =>
 
 /** The 3×3 convolution carries the stride, as in torchvision. */
 export const bottleneckBlock: Block = (layers, name, x, { width, stride }) => {
-  let y = relu(layers.batchNorm(`${name}.bn1`, conv(layers, `${name}.conv1`, x, width, 1)));
-  y = relu(layers.batchNorm(`${name}.bn2`, conv(layers, `${name}.conv2`, y, width, 3, stride)));
-  y = layers.batchNorm(`${name}.bn3`, conv(layers, `${name}.conv3`, y, 4 * width, 1));
+  let y = relu(layers.norm(`${name}.bn1`, conv(layers, `${name}.conv1`, x, width, 1)));
+  y = relu(layers.norm(`${name}.bn2`, conv(layers, `${name}.conv2`, y, width, 3, stride)));
+  y = layers.norm(`${name}.bn3`, conv(layers, `${name}.conv3`, y, 4 * width, 1));
   return relu(add(y, shortcut(layers, name, x, 4 * width, stride)));
 };
 
 export function stem(layers: Layers, images: Tensor, filters: number, size: number, stride: number): Tensor {
-  return relu(layers.batchNorm("bn1", conv(layers, "conv1", images, filters, size, stride)));
+  return relu(layers.norm("bn1", conv(layers, "conv1", images, filters, size, stride)));
 }
 
 /** Stage i has `depths[i]` blocks. Each stage after the first halves the size and doubles the width. */

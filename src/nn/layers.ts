@@ -4,6 +4,7 @@ import type { Arena, Slice } from "../graph/arena.ts";
 import { channelsOf, type Graph, type Tensor } from "../graph/graph.ts";
 import { batchNormEvaluation, batchNormTraining } from "../graph/ops/batch-norm.ts";
 import { type ConvolutionOptions, conv2d, linear } from "../graph/ops/convolution.ts";
+import { groupNorm } from "../graph/ops/group-norm.ts";
 import { addBias } from "../graph/ops/pointwise.ts";
 
 export type Initialiser = (random: Random) => number;
@@ -15,7 +16,14 @@ export interface Variable {
   torchShape: readonly number[];
 }
 
+export const NORMS = ["batch", "group"] as const;
+
+export type Norm = (typeof NORMS)[number];
+
+const GROUPS = 2;
+
 interface Owner {
+  norm: Norm;
   parameters: Arena;
   statistics: Arena;
   variables: Map<Slice, Variable>;
@@ -74,11 +82,16 @@ export class Layers {
     return addBias(linear(x, weight), this.variable(`${name}.bias`, [outputs], initialisers.bias ?? standard));
   }
 
-  batchNorm(name: string, x: Tensor, { initialScale = 1 } = {}): Tensor {
+  /** Batch norm or group norm, as the model has chosen. */
+  norm(name: string, x: Tensor, { initialScale = 1 } = {}): Tensor {
     const shape = [channelsOf(x)];
-    const state = {
+    const affine = {
       gamma: this.variable(`${name}.weight`, shape, constant(initialScale)),
       beta: this.variable(`${name}.bias`, shape, constant(0)),
+    };
+    if (this.owner.norm === "group") return groupNorm(x, shape[0] % GROUPS === 0 ? GROUPS : 1, affine);
+    const state = {
+      ...affine,
       runningMean: this.variable(`${name}.running_mean`, shape, constant(0), { arena: "statistics" }),
       runningVariance: this.variable(`${name}.running_var`, shape, constant(1), { arena: "statistics" }),
     };

@@ -12,6 +12,8 @@ export interface Totals {
   latestLoss: number;
   /** Steps that mixed precision gave up, because a gradient overflowed. */
   skippedSteps: number;
+  /** Only an evaluation counts these. */
+  correctByClass: Float32Array;
 }
 
 /** The totals on the device. The latest loss is cleared before each step, so it has an arena of its own. */
@@ -19,9 +21,10 @@ export class Tally {
   readonly sums = new Arena("totals");
   readonly latest = new Arena("latest");
 
-  constructor() {
+  constructor(classes: number) {
     this.sums.slice("totals", [4]);
     this.sums.slice("skippedSteps", [1]);
+    this.sums.slice("correctByClass", [classes]);
     this.latest.slice("loss", [1]);
   }
 
@@ -30,11 +33,15 @@ export class Tally {
   }
 
   /** Adds each step's batch. logits: [batch, classes]; labels, loss: [batch]. */
-  record({ logits, labels, loss }: Record<"logits" | "labels" | "loss", Tensor>): void {
+  record(
+    { logits, labels, loss }: Record<"logits" | "labels" | "loss", Tensor>,
+    { byClass }: { byClass: boolean },
+  ): void {
     const { graph } = logits;
     const [totals, latestLoss] = [graph.variable(this.sums, "totals", [4]), graph.variable(this.latest, "loss", [1])];
+    const correctByClass = graph.variable(this.sums, "correctByClass", [logits.shape[1]]);
     graph.record({
-      inputs: [logits, labels, loss, totals, latestLoss],
+      inputs: [logits, labels, loss, totals, latestLoss, correctByClass],
       outputs: [],
       effect: true,
       lower(lowering) {
@@ -44,11 +51,13 @@ export class Tally {
             shader: "metrics.wgsl",
             lanes: 4,
             teams: true,
+            defines: { byClass },
             workgroupSize: teamSize,
             bindings: {
               logits: { piece, lanes: 1 },
               labels: { piece: lowering.pieces(labels)[index], lanes: 1 },
               loss: { piece: lowering.pieces(loss)[index], lanes: 1 },
+              correctByClass: { piece: lowering.whole(correctByClass), lanes: 1 },
               totals: lowering.whole(totals),
               latestLoss: { piece: lowering.whole(latestLoss), lanes: 1 },
             },
@@ -71,7 +80,7 @@ export class Tally {
     const { arrived } = await memory.startRead([this.sums, sums], [this.latest, latest], ...more);
     const totals = arrived.then(() => {
       const [loss, correct, samples, , skippedSteps] = sums;
-      return { loss, correct, samples, latestLoss: latest[0], skippedSteps };
+      return { loss, correct, samples, latestLoss: latest[0], skippedSteps, correctByClass: sums.slice(5) };
     });
     totals.catch(() => {});
     return { totals };

@@ -2,7 +2,7 @@ import { sharedArray } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { Arena, type Slice } from "../graph/arena.ts";
 import { Graph, type Tensor } from "../graph/graph.ts";
-import { Layers, type Variable } from "./layers.ts";
+import { Layers, type Norm, type Variable } from "./layers.ts";
 
 /** Maps images, [batch, height, width, channels], to logits, [batch, classes]. */
 export type Architecture = (layers: Layers, images: Tensor, classes: number) => Tensor;
@@ -30,6 +30,7 @@ export class Model {
     private readonly architecture: Architecture,
     readonly imageShape: ImageShape,
     readonly classes: number,
+    readonly norm: Norm = "batch",
   ) {
     // Layers declare their variables as they are traced.
     this.forward(new Graph(1).batchTensor(imageShape), "evaluation");

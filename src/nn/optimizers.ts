@@ -39,8 +39,30 @@ function ruleFor({ optimizer, momentum, nesterov, weightDecay }: OptimizerOption
   };
 }
 
+/** WGSL in `gradient`, `weight` and, if there is that arena, `given`. The optimizer takes it for the gradient. */
+export interface Adjustment {
+  expression: string;
+  given?: Arena;
+}
+
+/** How many times SGD applies a constant gradient over `steps` steps, momentum included. */
+export function effectiveSteps({ momentum, nesterov }: OptimizerOptions, steps: number): number {
+  let [velocity, total] = [0, 0];
+  for (let step = 0; step < steps; step++) {
+    velocity = momentum * velocity + 1;
+    total += nesterov ? 1 + momentum * velocity : velocity;
+  }
+  return total;
+}
+
 /** Ends a step with an update of every parameter, one dispatch for each buffer. Returns the optimizer's state. */
-export function recordUpdate(rates: Tensor, options: OptimizerOptions, parameters: Arena, gradients: Arena): Arena[] {
+export function recordUpdate(
+  rates: Tensor,
+  options: OptimizerOptions,
+  parameters: Arena,
+  gradients: Arena,
+  adjustment?: Adjustment,
+): Arena[] {
   const { shader, defines, params, state: names } = ruleFor(options);
   const state = names.map((name) => parameters.like(name));
   rates.graph.record({
@@ -53,12 +75,13 @@ export function recordUpdate(rates: Tensor, options: OptimizerOptions, parameter
         lowering.launch({
           shader,
           lanes: 4,
-          defines,
+          defines: { ...defines, adjustment: adjustment?.expression ?? "gradient", given: Boolean(adjustment?.given) },
           commits: true,
           bindings: {
             ...Object.fromEntries(state.map((arena) => [arena.name, lowering.arenaPieces(arena)[index]])),
             rates: lowering.whole(rates),
             gradients: bulk(lowering.arenaPieces(gradients)[index]),
+            given: bulk(adjustment?.given && lowering.arenaPieces(adjustment.given)[index]),
             weights,
           },
           size: () => ({ threads, params: { ...params, length, stride } }),

@@ -1,6 +1,7 @@
 import { createStore, get, set } from "idb-keyval";
 import { RunError } from "../core/errors.ts";
 import type { Platform, SourceFile } from "../core/platform.ts";
+import { openBrowserScratch } from "./browser-scratch.ts";
 
 export function fetchedFile(path: string, url: string): SourceFile {
   return {
@@ -22,6 +23,7 @@ export function browserPlatform(): Platform {
   return {
     runtime: "browser",
     cache: { read: (name) => get(name, store), write: (name, text) => set(name, text, store) },
+    openScratch: openBrowserScratch,
     startWorker: () => new Worker(new URL("../worker.ts", import.meta.url), { type: "module" }),
     releaseWorker: (worker) => worker.terminate(),
     staticFile: (path) => fetchedFile(path, new URL(path, document.baseURI).href),

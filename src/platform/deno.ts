@@ -2,6 +2,7 @@ import { fileURLToPath } from "node:url";
 import type { Platform } from "../core/platform.ts";
 import { diskCache } from "./deno-cache.ts";
 import { diskFile } from "./deno-files.ts";
+import { openDiskScratch } from "./deno-scratch.ts";
 
 /** A path in dist/, where the bundle that holds this code lies in cli/, beside page/. */
 function inBuild(path: string): URL {
@@ -14,6 +15,7 @@ export const PAGE_FOLDER = fileURLToPath(inBuild("page/"));
 export const denoPlatform: Platform = {
   runtime: "deno",
   cache: diskCache,
+  openScratch: openDiskScratch,
   startWorker: () => new Worker(inBuild("cli/worker.js"), { type: "module" }),
   // Deno can crash if it exits just after terminating a worker that held a device (seen in 2.9). The command line
   // ends with Deno.exit, which takes the workers with it.

@@ -137,7 +137,7 @@ export class Rank {
       .then(({ totals }) => totals)
       .catch((error): Totals => {
         if (!isError(error, "AbortedError")) throw error;
-        return { loss: 0, correct: 0, samples: 0, latestLoss: 0, skippedSteps: 0 };
+        return { loss: 0, correct: 0, samples: 0, latestLoss: 0, skippedSteps: 0, correctByClass: new Float32Array() };
       });
     const totals = await this.sumOverRanks(own);
     return totals.samples === samples ? metricsOf(totals, this.when) : undefined;

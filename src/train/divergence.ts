@@ -4,7 +4,7 @@ import { allFinite } from "../core/math.ts";
 import type { Totals } from "../nn/metrics.ts";
 import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 
-function diverged(what: string, when: string): RunError {
+export function diverged(what: string, when: string): RunError {
   return new RunError(`Training diverged: ${what} became NaN or infinite ${when}. Lower the learning rate (--lr).`);
 }
 

@@ -70,9 +70,10 @@ export class Trainer {
   }
 
   /** Starts afresh from `weights`: the optimizer's state, the loss scale and the totals are reset. */
-  async load(weights: Weights): Promise<void> {
+  async load(weights: Weights, given?: Float32Array): Promise<void> {
     const { optimizerState, lossScale } = this.steps;
     for (const name of WEIGHT_ARENAS) await this.memory.write(this.model[name], weights[name]);
+    if (given && this.steps.given) await this.memory.write(this.steps.given, given);
     if (lossScale) await this.memory.write(lossScale.arena, lossScale.initialValues);
     for (const arena of optimizerState) this.memory.clear(arena);
     this.clearTotals();

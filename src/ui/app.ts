@@ -78,7 +78,9 @@ class App extends ShoalElement {
       outcome && download("model.safetensors", await outcome.safetensors());
     if (running)
       return this.chosen ? html`<button @click=${() => this.show(record)}>Back to the live run</button>` : html``;
-    return html`<button @click=${() => download("run.json", JSON.stringify(shown))}>Save record</button>
+    const partition = shown.id === record?.id ? outcome?.partition : undefined;
+    return html`${partition ? html`<button @click=${() => download("partition.json", partition)}>Save partition</button>` : nothing}
+      <button @click=${() => download("run.json", JSON.stringify(shown))}>Save record</button>
       ${outcome?.done.accuracy !== undefined && shown.id === record?.id ? html`<button @click=${saveWeights}>Save weights</button>` : nothing}`;
   }
 

@@ -28,13 +28,14 @@ interface Client {
   /** How far it is, if it is training now. */
   fraction?: number;
   waiting: boolean;
+  role?: string;
 }
 
-function card({ index, counts, last, fraction, waiting }: Client, classes: string[]): TemplateResult {
+function card({ index, counts, last, fraction, waiting, role }: Client, classes: string[]): TemplateResult {
   const samples = sum(counts);
   const state = samples === 0 ? "no data" : fraction !== undefined ? "training" : waiting || !last ? "waiting" : "done";
   return html`<li class="client" data-state=${state}>
-    <header><b>Client ${index}</b><span>${state}</span></header>
+    <header><b>Client ${index}${role ? `, ${role}` : ""}</b><span>${state}</span></header>
     ${labelMix(counts, classes)}
     <progress aria-label="Client ${index}" .value=${fraction ?? (state === "done" ? 1 : 0)}></progress>
     <footer><span>${formatCount(samples)} images</span><span>${last ? `loss ${last.trainLoss.toFixed(2)}` : ""}</span></footer>
@@ -52,7 +53,15 @@ export function clientsView(events: readonly RunEvent[], progress?: ProgressEven
   const cards = partition.labelCounts.slice(0, MAX_CARDS).map((counts, index) => {
     const last = latest.get(index);
     const waiting = (last?.round ?? 0) < round;
-    return card({ index, counts, last, waiting, fraction: waiting ? progress?.clients?.[index] : undefined }, classes);
+    const role = partition.attackers?.includes(index)
+      ? "attacker"
+      : partition.stragglers?.includes(index)
+        ? "slow"
+        : undefined;
+    return card(
+      { index, counts, last, waiting, role, fraction: waiting ? progress?.clients?.[index] : undefined },
+      classes,
+    );
   });
   const hidden = partition.labelCounts.length - cards.length;
   return html`<section class="panel">

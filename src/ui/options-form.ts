@@ -16,7 +16,18 @@ export interface Submission {
 }
 
 /** In view. The others are behind "More options". */
-const MAIN: OptionName[] = ["arch", "clients", "rounds", "partition", "alpha", "ranks", "epochs", "batchSize", "lr"];
+const MAIN: OptionName[] = [
+  "arch",
+  "algorithm",
+  "clients",
+  "rounds",
+  "partition",
+  "alpha",
+  "ranks",
+  "epochs",
+  "batchSize",
+  "lr",
+];
 
 /** Sends "run", with a Submission, and "stop". */
 class OptionsForm extends ShoalElement {

@@ -30,12 +30,13 @@ export function offerDriver(controller: RunController): void {
   if (!report) return;
   const file = ({ path, url }: RemoteFile) => fetchedFile(path, url);
   driven.shoalDriver = {
-    run: ({ experiment, data, files, cacheUrl }) =>
+    run: ({ experiment, data, files, algorithmUrl, cacheUrl }) =>
       answer(async () => {
         const others = Object.fromEntries(Object.entries(files).map(([name, remote]) => [name, file(remote)]));
-        const inputs = { ...others, data: data && { name: data.name, files: data.files.map(file) } };
+        const inputs = { ...others, algorithmUrl, data: data && { name: data.name, files: data.files.map(file) } };
         const platform = { ...browserPlatform(), runtime: "chromium", cache: remoteCache(cacheUrl) };
-        return (await controller.start(experiment, inputs, platform, report)).done;
+        const { done, partition } = await controller.start(experiment, inputs, platform, report);
+        return { done, partition };
       }),
     stop: () => controller.stop(),
     postWeights: (url) =>

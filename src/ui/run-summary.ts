@@ -18,7 +18,7 @@ export function evaluationsOf(events: readonly RunEvent[]): Evaluation[] {
 
 export function trainingLossOf(events: readonly RunEvent[]): Point[] {
   return events.flatMap((event): Point[] => {
-    if (event.event === "round") return [[event.round, event.trainLoss]];
+    if (event.event === "round") return event.trainLoss === undefined ? [] : [[event.round, event.trainLoss]];
     return event.event === "step" ? [[event.step, event.loss]] : [];
   });
 }
@@ -30,10 +30,14 @@ function plural(count: unknown, noun: string): string {
 export function titleOf({ events }: RunRecord): string {
   const [start] = eventsOf(events, "start");
   if (!start) return "Starting";
-  const { arch, clients, partition, alpha, ranks } = start.options;
+  const { arch, algorithm, partition, alpha, ranks } = start.options;
+  const clients = start.options.clients ?? eventsOf(events, "partition")[0]?.labelCounts.length ?? 1;
   if (start.command === "tune") return `Tuning for ${arch}`;
   if (start.command !== "federate") return `${arch} on ${plural(ranks, "rank")}`;
-  return `${arch} on ${plural(clients, "client")}, ${partition === "dirichlet" ? `Dirichlet ${alpha}` : partition}`;
+  const split = partition === "dirichlet" ? `Dirichlet ${alpha}` : partition;
+  return [`${arch} on ${plural(clients, "client")}`, split, algorithm !== "fedavg" && algorithm]
+    .filter(Boolean)
+    .join(", ");
 }
 
 export const ENDINGS: Record<DoneEvent["reason"], string> = {

@@ -31,11 +31,13 @@ function status(events: readonly RunEvent[], progress?: ProgressEvent): Template
 function figures(events: readonly RunEvent[]): TemplateResult {
   const latest = evaluationsOf(events).at(-1);
   const [model] = eventsOf(events, "model");
+  const epsilon = eventsOf(events, "round").at(-1)?.epsilon;
   const traffic = sum(eventsOf(events, "round").map(({ bytesUp, bytesDown }) => bytesUp + bytesDown));
   return html`<dl class="figures">
     <div><dt>Test accuracy</dt><dd id="accuracy">${latest ? formatPercent(latest.accuracy) : "–"}</dd></div>
     <div><dt>Test loss</dt><dd>${latest?.loss.toFixed(3) ?? "–"}</dd></div>
     <div><dt>Parameters</dt><dd>${model ? formatCount(model.parameters) : "–"}</dd></div>
+    ${epsilon === undefined ? nothing : html`<div><dt>Privacy spent, ε</dt><dd>${epsilon.toPrecision(3)}</dd></div>`}
     ${traffic > 0 ? html`<div><dt>Weights exchanged</dt><dd>${formatBytes(traffic)}</dd></div>` : nothing}
   </dl>`;
 }

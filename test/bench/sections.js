@@ -54,10 +54,13 @@ async function quickRounds(runtime, flags, patch = "") {
 
 const roundSeconds = (rounds) => median(rounds.map(({ seconds }) => seconds));
 
-/** As in Firefox, a map completes 100 ms after the work that it waits for. */
+/** In even rounds a map completes 100 ms late, as in Firefox. Taking turns cancels the drift in a machine's speed. */
 const SLOW_MAPS = `const { mapAsync } = GPUBuffer.prototype;
+  let round = 1;
+  addEventListener("message", ({ data }) => { round = data.argumentList?.[0]?.value?.turn?.round ?? round; });
   GPUBuffer.prototype.mapAsync = function (...args) {
-    return mapAsync.apply(this, args).then(() => new Promise((resolve) => setTimeout(resolve, 100)));
+    const mapped = mapAsync.apply(this, args);
+    return round % 2 ? mapped : mapped.then(() => new Promise((resolve) => setTimeout(resolve, 100)));
   };`;
 
 export const SECTIONS = {
@@ -136,12 +139,11 @@ export const SECTIONS = {
 
   async rounds() {
     const results = await inBothRuntimes(async (runtime) => {
-      // Before and after, because a machine's speed drifts.
-      const before = await quickRounds(runtime, "--rounds 3");
-      const slow = await quickRounds(runtime, "--rounds 5", SLOW_MAPS);
-      const usual = [...before, ...(await quickRounds(runtime, "--rounds 3"))];
+      const rounds = await quickRounds(runtime, "--rounds 13", SLOW_MAPS);
+      const [slow, usual] = [0, 1].map((parity) => rounds.filter(({ round }) => round % 2 === parity));
       const overhead = median(usual.map(({ seconds, overheadSeconds }) => overheadSeconds / seconds));
-      return { seconds: roundSeconds(usual), overhead, slowdown: roundSeconds(slow) / roundSeconds(usual) - 1 };
+      const slowdown = median(slow.map(({ seconds }, index) => seconds / usual[index].seconds)) - 1;
+      return { seconds: roundSeconds(usual), overhead, slowdown };
     });
     const { overhead, slowdown } = results.chromium;
     return [

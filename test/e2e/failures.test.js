@@ -49,14 +49,21 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
     expectFailure(await shoal("federate", flags, "--data", [data]), 2, /data_batch_1.bin is truncated/);
   });
 
-  test.each(["federate --workers 1", ...(runtime === "deno" ? ["train --ranks 2"] : [])])("%s exits with 1 when the loss turns NaN", async (command) => {
-    expectFailure(await shoal(command, "--lr 1e30 --batch-size 4", flags), 1, /diverged.*Lower the learning rate/);
-  });
+  test.each(["federate --workers 1", ...(runtime === "deno" ? ["train --ranks 2"] : [])])(
+    "%s exits with 1 when the loss turns NaN",
+    async (command) => {
+      expectFailure(await shoal(command, "--lr 1e30 --batch-size 4", flags), 1, /diverged.*Lower the learning rate/);
+    },
+  );
 
   test.each([
     ["as it starts", "federate", 'GPUAdapter.prototype.requestDevice = () => { throw new Error("out of order"); };'],
     ["in a client's training", "federate", inRankOne('throw new Error("out of order");')],
-    ["outside any call", "train --ranks 2 --epochs 1000", runtime === "deno" ? inRankOne(STRAY_ERROR) : `setTimeout(() => { ${STRAY_ERROR} });`],
+    [
+      "outside any call",
+      "train --ranks 2 --epochs 1000",
+      runtime === "deno" ? inRankOne(STRAY_ERROR) : `setTimeout(() => { ${STRAY_ERROR} });`,
+    ],
   ])("a worker that throws %s exits with 1", async (_, command, fault) => {
     expectFailure(await withPatchedWorkers(fault, `${command} ${flags}`), 1, /Worker \d failed: .*out of order/);
   });

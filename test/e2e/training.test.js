@@ -13,35 +13,45 @@ const SHORT = "--arch lenet --train-limit 120 --test-limit 40 --json";
 
 describe.each(RUNTIMES)("under %s", (runtime) => {
   // Each worker in Chromium compiles for seconds, so one case stands for the rest there.
-  const severalWorkers = fixture("training").filter(({ options }) => options.ranks !== 1 && (runtime === "deno" || options.algorithm === undefined && options.clients));
+  const severalWorkers = [...fixture("training"), ...fixture("federated")].filter(
+    ({ options }) =>
+      options.ranks !== 1 && (runtime === "deno" || (options.algorithm === undefined && options.clients)),
+  );
 
-  test.each(severalWorkers)("$name match PyTorch", async ({ command, options, images, labels, weights, expected }) => {
-    const files = idxFiles(images.shape, generate(images), generate(labels));
-    const folder = folderOf({ ...files, "start.safetensors": safetensorsOf(weights) });
-    const [init, save] = ["start", "end"].map((name) => join(folder, `${name}.safetensors`));
-    const given = {
-      ...options,
-      runtime,
-      data: folder,
-      init,
-      save,
-      shuffle: 0,
-      ...(command === "train" && { printEvery: 1 }),
-    };
-    const run = await shoal(
-      command,
-      "--json",
-      Object.entries(given).flatMap(([name, value]) => [flagOf(name), value]),
-    );
-    expect([run.code, run.stderr]).toEqual([0, ""]);
-    const losses = Object.fromEntries(run.of("step").map(({ step, loss }) => [`loss${step}`, digest([loss])]));
-    const testLoss = digest([run.events.at(-1).loss]);
-    expectMatch({ ...losses, ...updatesIn(readFileSync(save), weights), testLoss }, expected);
-  });
+  test.each(severalWorkers)(
+    "$name match PyTorch",
+    async ({ command, options, images, labels, weights, shards, expected }) => {
+      const files = idxFiles(images.shape, generate(images), generate(labels));
+      const folder = folderOf({
+        ...files,
+        "partition.json": JSON.stringify({ format: 1, clients: shards }),
+        "start.safetensors": safetensorsOf(weights),
+      });
+      const [init, save] = ["start", "end"].map((name) => join(folder, `${name}.safetensors`));
+      const given = {
+        ...options,
+        runtime,
+        data: folder,
+        init,
+        save,
+        shuffle: 0,
+        ...(shards && { partitionFile: join(folder, "partition.json") }),
+        ...(command === "train" && { printEvery: 1 }),
+      };
+      const run = await shoal(
+        command,
+        "--json",
+        Object.entries(given).flatMap(([name, value]) => [flagOf(name), value]),
+      );
+      expect([run.code, run.stderr]).toEqual([0, ""]);
+      const losses = Object.fromEntries(run.of("step").map(({ step, loss }) => [`loss${step}`, digest([loss])]));
+      const testLoss = digest([run.events.at(-1).loss]);
+      expectMatch({ ...losses, ...updatesIn(readFileSync(save), weights), testLoss }, expected);
+    },
+  );
 
   test("benchmark reports its throughput", async () => {
-    const flags =
-      "--model lenet --batch-size 4 --num-iters 2 --num-batches-per-iter 2 --num-warmup-batches 1 --ranks 2";
+    const flags = "--model lenet --batch-size 1 --image-size 16 --num-iters 2 --num-warmup-batches 1 --ranks 2";
     const { code, events, of } = await shoal("benchmark --json", flags, `--runtime ${runtime}`);
     expect(code).toBe(0);
     expect(events[0]).toMatchObject({ event: "start", runtime, adapter: { name: expect.any(String) } });

@@ -44,6 +44,7 @@ OPS = {
     "batchNormRelu": lambda t: F.relu(batch_norm(t, True)),
     "batchNormAddRelu": lambda t: F.relu(batch_norm(t, True) + t["other"]),
     "batchNormEvaluation": lambda t: batch_norm(t, False),
+    "groupNormRelu": lambda t, groups: F.relu(last(F.group_norm(first(t["x"]), groups, t["gamma"], t["beta"]))),
     "maxPool": pool(F.max_pool2d),
     "averagePool": pool(F.avg_pool2d),
     "crossEntropy": lambda t: F.cross_entropy(t["x"], t["labels"].long(), reduction="none"),
@@ -143,6 +144,9 @@ def op_cases():
             yield op_case(op, {**x, **norm_state(shape[-1])}, **conditions)
         yield op_case("batchNormAddRelu", {**x, **other, **norm_state(shape[-1])}, **conditions)
     yield op_case("batchNorm", {"x": batched(8, 9, 9, 4, low=100, high=101), **norm_state(4)})
+    for shape, groups in (((3, 5, 3, 8), 2), ((1, 3, 7, 3), 1)):
+        affine = {"gamma": fixed(shape[3], low=0.5, high=1.5), "beta": fixed(shape[3])}
+        yield op_case("groupNormRelu", {"x": batched(*shape), **affine}, {"groups": groups}, spare=2)
 
     for op in ("maxPool", "averagePool"):
         yield op_case(op, {"x": batched(1, 7, 9, 1)}, {"size": 2})

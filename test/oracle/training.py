@@ -27,8 +27,11 @@ def weight_specs(model):
 
 
 class Problem:
-    def __init__(self, arch, shape, classes, samples):
+    def __init__(self, arch, shape, classes, samples, group_norm=False):
         self.template = build(arch, shape, classes)
+        for name, module in list(self.template.named_modules()):
+            if group_norm and isinstance(module, torch.nn.BatchNorm2d):
+                self.template.set_submodule(name, torch.nn.GroupNorm(2, module.num_features))
         self.specs = {
             "images": {"shape": [samples, *shape], "low": 0, "high": 256, "whole": True, "seed": 3},
             "labels": {"shape": [samples], "low": 0, "high": classes, "whole": True, "seed": 4},

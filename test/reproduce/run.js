@@ -1,7 +1,8 @@
 // The checks that are too long for `npm test`: npm run reproduce -- JOB [PATH]
 
+import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { shoal } from "../support/cli.js";
+import { shoal, startShoal } from "../support/cli.js";
 import { fixture } from "../support/oracle.js";
 import { openRuntime, RUNTIMES } from "../support/runtimes.js";
 import { checkVariant } from "../support/variants.js";
@@ -22,7 +23,7 @@ function check(holds, finding) {
 }
 
 function dataPath(path) {
-  if (!path) throw new Error("This job needs the path of CIFAR-10 in its binary form.");
+  if (!path) throw new Error("This job needs the path of its dataset.");
   return resolve(process.env.INIT_CWD ?? ".", path);
 }
 
@@ -50,6 +51,46 @@ const JOBS = {
       check(uses > 0, `${name}: ${uses} products`);
     }
     await close();
+  },
+
+  /** PATH is all of Fashion-MNIST. */
+  async lenet(path) {
+    for (const [partition, wanted] of [
+      ["iid", 0.83],
+      ["dirichlet", 0.815],
+    ]) {
+      const { done, where } = await run(
+        `federate --preset niid-bench --rounds 20 --local-epochs 1 --partition ${partition} --data`,
+        [dataPath(path)],
+      );
+      check(
+        done.accuracy >= wanted,
+        `${partition}: ${percent(done.accuracy)} in round 20, of ${percent(wanted)} needed (${where})`,
+      );
+    }
+  },
+
+  /** Linux only: it reads the peak resident memory from /proc. */
+  async clients() {
+    const peaks = [];
+    for (const clients of [100, 1000]) {
+      const flags = `--arch wide_resnet10_4 --algorithm scaffold --partition iid --clients ${clients} --train-limit ${clients} --test-limit 4`;
+      const { child, finished } = startShoal("federate --rounds 1 --json", flags);
+      let peak = 0;
+      const timer = setInterval(async () => {
+        const read = (path) => readFile(path, "utf8").catch(() => "");
+        const deno = (await read(`/proc/${child.pid}/task/${child.pid}/children`)).trim();
+        peak = Math.max(peak, Number(/VmHWM:\s*(\d+)/.exec(await read(`/proc/${deno}/status`))?.[1] ?? 0) / 1024);
+      }, 100);
+      const { of, stderr } = await finished.finally(() => clearInterval(timer));
+      if (of("round")[0]?.updates !== clients) throw new Error(`Not every client took part. ${stderr}`);
+      console.log(`${clients} clients, ${of("model")[0].parameters} parameters: ${peak.toFixed(0)} MiB`);
+      peaks.push(peak);
+    }
+    check(
+      peaks[1] / peaks[0] <= 1.5,
+      `1,000 clients take ${(peaks[1] / peaks[0]).toFixed(2)} times the memory of 100, of 1.5 allowed`,
+    );
   },
 
   async cifar(path) {

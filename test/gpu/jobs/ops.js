@@ -6,6 +6,7 @@ import { Graph, like } from "../../../src/graph/graph.ts";
 import { batchNormEvaluation, batchNormTraining } from "../../../src/graph/ops/batch-norm.ts";
 import { conv2d, linear, matmul } from "../../../src/graph/ops/convolution.ts";
 import { softmaxCrossEntropy } from "../../../src/graph/ops/cross-entropy.ts";
+import { groupNorm } from "../../../src/graph/ops/group-norm.ts";
 import { decodeImages } from "../../../src/graph/ops/images.ts";
 import { cast, multiply } from "../../../src/graph/ops/map.ts";
 import { add, addBias, relu } from "../../../src/graph/ops/pointwise.ts";
@@ -31,6 +32,7 @@ const OPS = {
   batchNormRelu: (t) => relu(batchNormTraining(t.x, t)),
   batchNormAddRelu: (t) => relu(add(batchNormTraining(t.x, t), t.other)),
   batchNormEvaluation: (t) => batchNormEvaluation(t.x, t),
+  groupNormRelu: (t, { groups }) => relu(groupNorm(t.x, groups, t)),
   maxPool: (t, args) => maxPool(t.x, args),
   averagePool: (t, args) => averagePool(t.x, args),
   crossEntropy: (t) => softmaxCrossEntropy(t.x, t.labels),

@@ -1,0 +1,12 @@
+// A federated algorithm may change the gradient before the optimizer takes it, as FedProx and SCAFFOLD do.
+
+#if given
+#input given
+#end
+
+fn adjusted(gradient: vec4f, weight: vec4f, i: i32) -> vec4f {
+#if given
+  let given = loadGiven(i);
+#end
+  return {{adjustment}};
+}

@@ -1,0 +1,50 @@
+import type { DoneEvent } from "../core/events.ts";
+import { sum } from "../core/math.ts";
+
+export interface SweepRow {
+  cell: Record<string, string>;
+  results: DoneEvent[];
+}
+
+const COLUMNS = [
+  { field: "accuracy", title: "Accuracy, %", show: (value: number) => (100 * value).toFixed(1) },
+  { field: "bestAccuracy", title: "Best, %", show: (value: number) => (100 * value).toFixed(1) },
+  { field: "loss", title: "Test loss", show: (value: number) => value.toFixed(3) },
+] as const;
+
+/** The deviation is the sample's, so one value has none. */
+function meanAndDeviation(results: DoneEvent[], field: (typeof COLUMNS)[number]["field"]): [number?, number?] {
+  const values = results.flatMap((result) => result[field] ?? []);
+  if (values.length < 2) return [values[0], undefined];
+  const mean = sum(values) / values.length;
+  return [mean, Math.sqrt(sum(values.map((value) => (value - mean) ** 2)) / (values.length - 1))];
+}
+
+export async function sweepTables(rows: SweepRow[]): Promise<{ csv: string; markdown: string }> {
+  const { default: Papa } = await import("papaparse");
+  const names = Object.keys(rows[0].cell);
+  const figures = [
+    [...names, "runs", ...COLUMNS.flatMap(({ field }) => [`${field}Mean`, `${field}Sd`])],
+    ...rows.map(({ cell, results }) => [
+      ...Object.values(cell),
+      results.length,
+      ...COLUMNS.flatMap(({ field }) => meanAndDeviation(results, field)),
+    ]),
+  ];
+  const asText = (text: string): string => text.replace(/[\\|*_`<>[\]]/g, "\\$&").replace(/\s/g, " ");
+  const header = [...names.map(asText), "Runs", ...COLUMNS.map(({ title }) => title)];
+  const lines = rows.map(({ cell, results }) => [
+    ...Object.values(cell).map(asText),
+    results.length,
+    ...COLUMNS.map(
+      ({ field, show }) =>
+        meanAndDeviation(results, field)
+          .flatMap((value) => (value === undefined ? [] : show(value)))
+          .join(" ± ") || "–",
+    ),
+  ]);
+  return {
+    csv: `${Papa.unparse(figures, { escapeFormulae: true })}\r\n`,
+    markdown: [header, header.map(() => "---"), ...lines].map((cells) => `| ${cells.join(" | ")} |`).join("\n"),
+  };
+}

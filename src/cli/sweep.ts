@@ -1,0 +1,128 @@
+// A grid of options and seeds. Each run is a process of its own with a folder of its own, so a sweep can be resumed.
+
+import { createHash } from "node:crypto";
+import { join } from "node:path";
+import { InputError, RunError } from "../core/errors.ts";
+import type { DoneEvent } from "../core/events.ts";
+import { formatPercent } from "../core/format.ts";
+import { flagOf } from "../experiment/options.ts";
+import { ownOptions, resolveExperiment } from "../experiment/resolve.ts";
+import { isRunRecord } from "../experiment/run-record.ts";
+import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
+import { watchInterrupts } from "./interrupts.ts";
+import { print, printError } from "./output.ts";
+import { parseInvocation } from "./parse.ts";
+import { type SweepRow, sweepTables } from "./sweep-table.ts";
+
+const COMMANDS = ["federate", "train"] as const;
+const MAX_RUNS = 10_000;
+const DENO_ARGS = ["run", "--allow-all", "--no-config", "--no-lock", "--node-modules-dir=manual", "--quiet"];
+
+interface Sweep {
+  command: (typeof COMMANDS)[number];
+  out: string;
+  seeds: string[];
+  /** Each combination of the varied flags. */
+  cells: Record<string, string>[];
+  fixed: string[];
+}
+
+function parseSweep([first, ...words]: string[]): Sweep {
+  const command = COMMANDS.find((name) => name === first);
+  if (!command) throw new InputError(`sweep needs a command first: ${COMMANDS.join(" or ")}.`);
+  const sweep: Sweep = { command, out: "", seeds: [], cells: [{}], fixed: [] };
+  for (let word = words.shift(); word !== undefined; word = words.shift()) {
+    const [flag, inline] = word.split(/=(.*)/s);
+    if (!["--vary", "--seeds", "--out"].includes(flag)) {
+      sweep.fixed.push(word);
+      continue;
+    }
+    const value = inline ?? words.shift();
+    if (!value || value.startsWith("--")) throw new InputError(`${flag} needs a value.`);
+    if (flag === "--out") sweep.out = value;
+    if (flag === "--seeds") sweep.seeds = [...new Set(value.split(","))];
+    if (flag !== "--vary") continue;
+    const [name, list] = value.split(/=(.*)/s);
+    if (!list) throw new InputError(`--vary must be an option and its values, such as lr=0.01,0.1, not "${value}".`);
+    sweep.cells = sweep.cells.flatMap((cell) =>
+      [...new Set(list.split(","))].map((each) => ({ ...cell, [name]: each })),
+    );
+    if (sweep.cells.length > MAX_RUNS) throw new InputError(`A sweep may have at most ${MAX_RUNS} combinations.`);
+  }
+  if (!sweep.out) throw new InputError("sweep needs --out, a folder for its runs and its table.");
+  return sweep;
+}
+
+/** Checks a run's flags, and names its folder after what it will do, so that a changed sweep reuses only what still holds. */
+function planRun({ command, out, fixed }: Sweep, varied: Record<string, string>): { args: string[]; folder: string } {
+  const args = [...fixed, ...Object.entries(varied).map(([name, value]) => `--${name}=${value}`)];
+  const { flags, given } = parseInvocation(command, args);
+  const { preset, runtime = "deno", ...others } = flags;
+  const [unfit] = Object.keys(others);
+  if (unfit)
+    throw new InputError(`sweep does not take ${flagOf(unfit)}. Each run keeps its events and weights under --out.`);
+  const identity = JSON.stringify([command, runtime, ownOptions(resolveExperiment({ command, preset, given }))]);
+  const folder = join(out, `run-${createHash("sha256").update(identity).digest("hex").slice(0, 12)}`);
+  return { args: [command, ...args, `--out=${folder}`], folder };
+}
+
+async function resultIn(folder: string): Promise<DoneEvent | undefined> {
+  const record = await Deno.readTextFile(join(folder, "run.json"))
+    .then(JSON.parse)
+    .catch(() => undefined);
+  const last = isRunRecord(record) ? record.events.at(-1) : undefined;
+  return last?.event === "done" && last.reason !== "stopped" ? last : undefined;
+}
+
+async function runOnce(
+  { args, folder }: ReturnType<typeof planRun>,
+  signal: AbortSignal,
+): Promise<DoneEvent | undefined> {
+  await Deno.remove(folder, { recursive: true }).catch(() => {});
+  const env = { SHOAL_LAUNCHER: String(Deno.pid) };
+  const child = new Deno.Command(Deno.execPath(), {
+    args: [...DENO_ARGS, Deno.mainModule, ...args],
+    env,
+    stdout: "null",
+    signal,
+  });
+  await child.spawn().status;
+  return resultIn(folder);
+}
+
+/** Returns the exit code. */
+export async function sweep(words: string[]): Promise<number> {
+  const plan = parseSweep(words);
+  const seeds: Record<string, string>[] = plan.seeds.length > 0 ? plan.seeds.map((seed) => ({ seed })) : [{}];
+  const rows = plan.cells.map((cell) => ({
+    cell,
+    runs: seeds.map((seed) => ({ ...planRun(plan, { ...cell, ...seed }), seed })),
+  }));
+  await requireWritable(join(plan.out, "results.csv"));
+  const signal = watchInterrupts("Stopping. The same command goes on from here.");
+
+  const table: SweepRow[] = [];
+  let [count, failures] = [0, 0];
+  for (const { cell, runs } of rows) {
+    const results: DoneEvent[] = [];
+    for (const run of runs) {
+      const earlier = await resultIn(run.folder);
+      const done = earlier ?? (signal.aborted ? undefined : await runOnce(run, signal));
+      if (signal.aborted) return signal.reason;
+      if (done?.accuracy === undefined) failures++;
+      else results.push(done);
+      const outcome =
+        done?.accuracy === undefined ? "failed" : `${formatPercent(done.accuracy)}${earlier ? ", done before" : ""}`;
+      const name = Object.entries({ ...cell, ...run.seed }).map((pair) => pair.join("="));
+      printError(`Run ${++count} of ${rows.length * seeds.length}, ${[...name, run.folder].join(" ")}: ${outcome}`);
+    }
+    table.push({ cell, results });
+  }
+  const { csv, markdown } = await sweepTables(table);
+  await writeAtomically(join(plan.out, "results.csv"), new TextEncoder().encode(csv));
+  await writeAtomically(join(plan.out, "results.md"), new TextEncoder().encode(`${markdown}\n`));
+  print(markdown);
+  if (failures > 0)
+    throw new RunError(`${failures} of the ${count} runs gave no result, and the table leaves them out.`);
+  return 0;
+}

@@ -1,0 +1,36 @@
+import type { OptionType } from "./option-types.ts";
+
+export const COMMANDS = ["federate", "train", "benchmark", "tune"] as const;
+
+export type Command = (typeof COMMANDS)[number];
+
+export interface Option<T = unknown> {
+  type: OptionType<NonNullable<T>>;
+  default: T;
+  label: string;
+  help: string;
+  /** Where they are fewer than its group's. */
+  commands?: readonly Command[];
+}
+
+type Details = Pick<Option, "commands">;
+
+export function option<T extends {}>(
+  label: string,
+  type: OptionType<T>,
+  value: NoInfer<T>,
+  help: string,
+  details?: Details,
+): Option<T> {
+  return { label, type, default: value, help, ...details };
+}
+
+/** An option that is unset by default. */
+export function optional<T extends {}>(
+  label: string,
+  type: OptionType<T>,
+  help: string,
+  details?: Details,
+): Option<T | undefined> {
+  return { label, type, default: undefined, help, ...details };
+}

@@ -1,0 +1,38 @@
+import { sum } from "../core/math.ts";
+import type { Slice } from "../graph/arena.ts";
+import { type Model, WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
+import type { Algorithm } from "./algorithm.ts";
+
+/** The tensors that each client keeps to itself, packed one after another. */
+export class PersonalTensors {
+  private readonly slices: (Slice & { arena: (typeof WEIGHT_ARENAS)[number] })[];
+  readonly length: number;
+
+  constructor(model: Model, algorithm: Algorithm) {
+    const all = WEIGHT_ARENAS.flatMap((arena) => model[arena].slices.map((slice) => ({ ...slice, arena })));
+    this.slices = all.filter(({ name }) => algorithm.personal?.(name));
+    this.length = sum(this.slices.map(({ length }) => length));
+  }
+
+  pack(weights: Weights): Float32Array {
+    const packed = new Float32Array(this.length);
+    let at = 0;
+    for (const { arena, offset, length } of this.slices) {
+      packed.set(weights[arena].subarray(offset, offset + length), at);
+      at += length;
+    }
+    return packed;
+  }
+
+  /** `global`, with a client's own tensors in place of the server's. */
+  overlay(global: Weights, packed?: Float32Array): Weights {
+    if (!packed) return global;
+    const weights = { ...global, parameters: global.parameters.slice(), statistics: global.statistics.slice() };
+    let at = 0;
+    for (const { arena, offset, length } of this.slices) {
+      weights[arena].set(packed.subarray(at, at + length), offset);
+      at += length;
+    }
+    return weights;
+  }
+}

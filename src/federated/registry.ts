@@ -1,0 +1,72 @@
+import { InputError, messageOf } from "../core/errors.ts";
+import type { Model } from "../nn/model.ts";
+import type { Algorithm, AlgorithmFactory } from "./algorithm.ts";
+import { central, local } from "./algorithms/baselines.ts";
+import { bulyan } from "./algorithms/bulyan.ts";
+import { fedAvg, fedSgd } from "./algorithms/fedavg.ts";
+import { fedAvgM } from "./algorithms/fedavgm.ts";
+import { fedBn } from "./algorithms/fedbn.ts";
+import { fedBuff } from "./algorithms/fedbuff.ts";
+import { fedNova } from "./algorithms/fednova.ts";
+import { fedAdagrad, fedAdam, fedYogi } from "./algorithms/fedopt.ts";
+import { fedProx } from "./algorithms/fedprox.ts";
+import { krum, multiKrum } from "./algorithms/krum.ts";
+import { fedMedian, fedTrimmedAvg } from "./algorithms/median.ts";
+import { scaffold } from "./algorithms/scaffold.ts";
+import type { FederatedOptions } from "./options.ts";
+
+interface Entry {
+  create: AlgorithmFactory;
+  /** Those of the algorithms' own options that it reads, and the others that it ignores. */
+  reads?: (keyof FederatedOptions)[];
+  ignores?: string[];
+  defaults?: Partial<FederatedOptions>;
+  needsSgd?: boolean;
+}
+
+const ADAPTIVE: Entry["reads"] = ["serverLr", "serverMomentum", "serverBeta2", "tau"];
+
+/** The server's rates are Flower's defaults. */
+export const ALGORITHMS: Record<string, Entry> = {
+  fedavg: { create: fedAvg },
+  fedsgd: { create: fedSgd, ignores: ["localEpochs", "batchSize"], needsSgd: true },
+  fedprox: { create: fedProx, reads: ["mu"] },
+  fedavgm: { create: fedAvgM, reads: ["serverLr", "serverMomentum"] },
+  fedadam: { create: fedAdam, reads: ADAPTIVE, defaults: { serverLr: 0.1 } },
+  fedyogi: { create: fedYogi, reads: ADAPTIVE, defaults: { serverLr: 0.01 } },
+  fedadagrad: { create: fedAdagrad, reads: ["serverLr", "tau"], defaults: { serverLr: 0.1 } },
+  scaffold: { create: scaffold, reads: ["serverLr"], needsSgd: true },
+  fednova: { create: fedNova, needsSgd: true },
+  fedbn: { create: fedBn },
+  fedbuff: { create: fedBuff, reads: ["serverLr", "bufferSize"], ignores: ["deadline"] },
+  fedmedian: { create: fedMedian },
+  fedtrimmedavg: { create: fedTrimmedAvg, reads: ["trim"] },
+  krum: { create: krum, reads: ["byzantine"] },
+  multikrum: { create: multiKrum, reads: ["byzantine", "krumKeep"] },
+  bulyan: { create: bulyan, reads: ["byzantine"] },
+  central: { create: central, ignores: ["clients", "partition", "alpha", "partitionFile"] },
+  local: { create: local },
+};
+
+/** Undefined for the path of a user's module. */
+export function builtIn(name: string): Entry | undefined {
+  return Object.hasOwn(ALGORITHMS, name) ? ALGORITHMS[name] : undefined;
+}
+
+async function importFactory(path: string, url = ""): Promise<AlgorithmFactory> {
+  const module = await import(/* @vite-ignore */ url).catch((error) => {
+    throw new InputError(`Cannot load the algorithm ${path}: ${messageOf(error).split("\n")[0]}`);
+  });
+  if (typeof module.default !== "function") throw new InputError(`${path} must export a function as its default.`);
+  return module.default;
+}
+
+/** `url` is where a user's module is. Functions cannot be sent to a worker, so each imports it. */
+export async function createAlgorithm(options: FederatedOptions, model: Model, url?: string): Promise<Algorithm> {
+  const create = builtIn(options.algorithm)?.create ?? (await importFactory(options.algorithm, url));
+  const algorithm = create(options, model);
+  if (typeof algorithm !== "object" || algorithm === null) {
+    throw new InputError(`The function in ${options.algorithm} must return an object of hooks.`);
+  }
+  return algorithm;
+}

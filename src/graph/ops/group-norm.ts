@@ -1,0 +1,44 @@
+// Wu and He, "Group Normalization" (2018). Its statistics come from one sample, so nothing of the data stays in the model.
+
+import { channelsOf, like, type Tensor } from "../graph.ts";
+import { liveLength } from "../storage.ts";
+import { map, multiply } from "./map.ts";
+import { scaleAndShift } from "./pointwise.ts";
+import { broadcast, mean } from "./reduce.ts";
+
+/** PyTorch's default. */
+const EPSILON = 1e-5;
+const PIXELS = [1, 2];
+
+/** It is its own transpose, and so its own gradient. */
+function groupMean(x: Tensor, groupSize: number): Tensor {
+  const y = like(x);
+  return x.graph.record({
+    inputs: [x],
+    outputs: [y],
+    backward: (dy) => [groupMean(dy, groupSize)],
+    lower(lowering) {
+      lowering.pieces(y).forEach((piece, index) => {
+        lowering.launch({
+          shader: "group-mean.wgsl",
+          bindings: { x: lowering.pieces(x)[index], y: piece },
+          size: (batch) => ({
+            threads: liveLength(piece, batch) / groupSize,
+            params: { length: liveLength(piece, batch), groupSize },
+          }),
+        });
+      });
+    },
+  });
+}
+
+/** x: [batch, height, width, channels]; gamma, beta: [channels]. `groups` divides the channels. */
+export function groupNorm(x: Tensor, groups: number, { gamma, beta }: Record<"gamma" | "beta", Tensor>): Tensor {
+  const meanOf = (values: Tensor): Tensor => groupMean(mean(values, PIXELS), channelsOf(x) / groups);
+  const centred = map("a - b", [x, broadcast(meanOf(x), x, PIXELS)], (dy) => [dy, map("-a", [dy])]);
+  const squares = map("a * a", [centred], (dy) => [map("2 * a * b", [centred, dy])], "f32");
+  const inverse: Tensor = map(`1 / sqrt(a + ${EPSILON})`, [meanOf(squares)], (dy) => [
+    map("-0.5 * a * b * b * b", [dy, inverse]),
+  ]);
+  return scaleAndShift(multiply(centred, broadcast(inverse, x, PIXELS)), gamma, beta);
+}

@@ -1,0 +1,41 @@
+import { messageOf, RunError } from "../core/errors.ts";
+import type { Scratch } from "../core/platform.ts";
+
+function failed(error: unknown): never {
+  throw new RunError(
+    `This browser cannot store the clients' state (${messageOf(error)}). Use fewer clients, or raise --state-budget.`,
+  );
+}
+
+/** A folder in the origin's private file system. A tab that closes cannot delete its own, so the next run does. */
+async function open(): Promise<Scratch> {
+  const root = await (await navigator.storage.getDirectory()).getDirectoryHandle("shoal-scratch", { create: true });
+  for (const old of await Array.fromAsync(root.keys())) {
+    await navigator.locks.request(
+      old,
+      { ifAvailable: true },
+      (lock) => lock && root.removeEntry(old, { recursive: true }),
+    );
+  }
+  const name = crypto.randomUUID();
+  const release = await new Promise<() => void>((held) => navigator.locks.request(name, () => new Promise<void>(held)));
+  const folder = await root.getDirectoryHandle(name, { create: true });
+  const write = async (key: string, values: Float32Array): Promise<void> => {
+    const stream = await (await folder.getFileHandle(key, { create: true })).createWritable();
+    await stream.write(values as Float32Array<ArrayBuffer>);
+    await stream.close();
+  };
+  return {
+    read: (key) =>
+      folder
+        .getFileHandle(key)
+        .then(async (handle) => (await handle.getFile()).arrayBuffer())
+        .catch(failed),
+    write: (key, values) => write(key, values).catch(failed),
+    close: () => root.removeEntry(name, { recursive: true }).finally(release),
+  };
+}
+
+export function openBrowserScratch(): Promise<Scratch> {
+  return open().catch(failed);
+}

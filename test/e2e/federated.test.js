@@ -1,0 +1,152 @@
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { sum } from "../../src/core/math.ts";
+import { decodeSafetensors } from "../../src/data/safetensors.ts";
+import { shoal } from "../support/cli.js";
+import { folderOf } from "../support/files.js";
+
+const SMALL = "--train-limit 240 --test-limit 40 --clients 6 --rounds 2";
+const LENET_BYTES = 4 * 44_426;
+
+/** A short run that must end well, with its last weights as `values`. */
+async function federate(flags, ...more) {
+  const save = join(folderOf(), "weights.safetensors");
+  const run = await shoal("federate --json", SMALL, flags, ...more, "--save", [save]);
+  expect([run.code, run.stderr, run.events.at(-1).loss]).toEqual([0, "", expect.any(Number)]);
+  const tensors = [...decodeSafetensors(save, readFileSync(save)).tensors.values()].filter(
+    ({ dtype }) => dtype === "F32",
+  );
+  const values = tensors.flatMap(({ bytes }) => [...new Float32Array(Uint8Array.from(bytes).buffer)]);
+  return { ...run, values, rounds: run.of("round"), warnings: run.of("warning").map(({ message }) => message) };
+}
+
+const distance = (a, b) => Math.sqrt(sum(a.values.map((value, index) => (value - b.values[index]) ** 2)));
+
+test.each([
+  "--algorithm scaffold --num-selected 4 --compression top-k",
+  "--algorithm fedbuff --buffer-size 2 --num-selected 4 --stragglers 0.3 --dropout 0.2 --rounds 4",
+  "--algorithm fedbn --validation 0.2",
+  "--algorithm multikrum --attackers 1 --attack noise --compression int8",
+  "--algorithm fedadam",
+  "--algorithm examples/clipped-momentum.js",
+])("%s gives the same bits on 1 and 3 workers, with its state in memory or in storage", async (flags) => {
+  const [one, three] = [await federate(flags, "--workers 1"), await federate(flags, "--workers 3 --state-budget 0")];
+  expect(distance(one, three)).toBe(0);
+  expect(one.events.at(-1).loss).toBe(three.events.at(-1).loss);
+  expect(one.events.at(-1).loss).not.toBe(one.of("baseline")[0].loss);
+});
+
+test("under Chromium, a module of the user's runs with its state in storage", async () => {
+  const flags =
+    "--algorithm examples/clipped-momentum.js --arch lenet --state-budget 0 --workers 1 --batch-size 4 --train-limit 24";
+  const [deno, chromium] = [await federate(flags), await federate(flags, "--runtime chromium")];
+  expect(distance(deno, chromium)).toBeLessThan(1e-4);
+  expect(distance(deno, await federate(flags, "--algorithm fedavg"))).toBeGreaterThan(1e-3);
+});
+
+test("masked aggregation gives the plain sum's bits, when clients drop out or send NaN too", async () => {
+  const flags = "--dropout 0.25 --attackers 1 --attack nan --rounds 3";
+  const [plain, masked] = [await federate(flags), await federate(flags, "--secure-aggregation")];
+  for (const fate of ["dropped", "rejected"]) expect(masked.rounds.flatMap((round) => round[fate])).not.toEqual([]);
+  expect(masked.warnings.join()).toMatch(/leaves out NaN or infinity from client \d/);
+  expect(distance(plain, masked)).toBe(0);
+  expect(masked.of("client")[0].bytesUp).toBe(1.5 * plain.of("client")[0].bytesUp);
+});
+
+test("privacy adds noise of the stated size, even to a round with no updates, and reports ε", async () => {
+  const flags = "--arch lenet --partition iid --dp-clip 0.5 --dp-noise 2 --num-selected 4 --dropout 1";
+  const [before, after] = [await federate(flags, "--rounds 0"), await federate(flags, "--rounds 1")];
+  expect(distance(before, after) / Math.sqrt(before.values.length)).toBeCloseTo((2 * 0.5) / 4, 2);
+  expect(after.rounds[0].epsilon).toBeGreaterThan(1);
+});
+
+test("a median withstands an attacker that wrecks the mean", async () => {
+  const attack = "--arch lenet --partition iid --rounds 1 --attackers 1 --attack-scale 100";
+  const clean = await federate("--arch lenet --partition iid --rounds 1");
+  const [mean, median] = [await federate(attack), await federate(attack, "--algorithm fedmedian")];
+  expect(distance(median, clean)).toBeLessThan(distance(mean, clean) / 10);
+  expect(mean.of("partition")[0].attackers).toHaveLength(1);
+});
+
+test.each([
+  ["--algorithm scaffold", 2 * LENET_BYTES, 2 * LENET_BYTES],
+  ["--compression top-k --top-k 0.1", 8 * 4443, LENET_BYTES],
+  ["--algorithm local", 0, 0],
+  ["--algorithm central", 0, 0],
+])("with %s a client sends %i bytes and receives %i", async (flags, bytesUp, bytesDown) => {
+  const { of, rounds } = await federate("--arch lenet --rounds 1", flags);
+  expect(of("client")[0]).toMatchObject({ bytesUp, bytesDown });
+  expect(rounds[0]).toMatchObject({ bytesUp: bytesUp * rounds[0].updates, bytesDown: bytesDown * rounds[0].updates });
+});
+
+test("accuracy is given for each class and each client, and a saved partition repeats the run", async () => {
+  const file = join(folderOf(), "partition.json");
+  const first = await federate(
+    "--partition classes --classes-per-client 1 --clients 10 --train-limit 600 --test-limit 10 --save-partition",
+    [file],
+  );
+  const { accuracy, classAccuracy, clientAccuracy } = first.rounds[1];
+  // The labels of the first ten test images are 9, 2, 1, 1, 6, 1, 4, 6, 5 and 7.
+  const counts = [0, 3, 1, 0, 1, 1, 2, 1, 0, 1];
+  expect(classAccuracy.map((value) => value === null)).toEqual(counts.map((count) => count === 0));
+  expect(sum(classAccuracy.map((value, label) => value * counts[label])) / 10).toBeCloseTo(accuracy, 6);
+  expect(clientAccuracy).toEqual(classAccuracy.map((value) => (value === null ? null : expect.closeTo(value, 6))));
+  expect(distance(first, await federate("--train-limit 600 --test-limit 10 --partition-file", [file]))).toBe(0);
+});
+
+test("a partition stored in format 1 opens, with a client of no samples and a client of one", async () => {
+  const { of, warnings } = await federate("--partition-file test/stored/format-1/partition.json");
+  expect(of("partition")[0].labelCounts.map(sum)).toEqual([0, 1, 32]);
+  expect(warnings).toContain("1 of the 3 clients got no samples, and will sit out.");
+});
+
+test("Dirichlet 0.01 over 500 clients ends well", async () => {
+  const { rounds, warnings } = await federate("--alpha 0.01 --clients 500 --train-limit 1000 --rounds 1");
+  expect([rounds[0].clientAccuracy.length, warnings[0]]).toEqual([500, expect.stringMatching(/got no samples/)]);
+});
+
+test.each(["fedadam", "fedbuff", "krum"])(
+  "when every client drops out, %s leaves the model as it was",
+  async (algorithm) => {
+    const { of, rounds, warnings } = await federate(`--arch lenet --dropout 1 --algorithm ${algorithm}`);
+    expect(rounds[1]).toMatchObject({ updates: 0, bytesUp: 0, loss: of("baseline")[0].loss });
+    expect(warnings.at(-1)).toMatch(/Round 2 got too few updates/);
+  },
+);
+
+test.each([
+  ["--num-selected 7", /only 6 clients/],
+  ["--algorithm bulyan --attackers 1", /needs 7 clients a round/],
+  ["--algorithm krum --secure-aggregation", /reveals only their sum/],
+  ["--dp-clip 1 --norm batch", /would leak outside the budget/],
+  ["--algorithm fedbn --arch lenet", /needs a model with batch norm/],
+  ["--algorithm scaffold --optimizer adam", /needs --optimizer sgd/],
+  ["--algorithm biome.js", /Cannot read biome.js/],
+  ["--algorithm test/support/numbers.js", /must export a function/],
+])("%s is refused with the reason", async (flags, message) => {
+  const { code, stderr } = await shoal("federate", SMALL, flags);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(message)]);
+});
+
+test("sweep writes a table of means and deviations, and repeats only the runs that it lacks", async () => {
+  const out = folderOf();
+  const sweep = () => shoal("sweep federate --arch lenet --vary lr=0.01,0.1 --seeds 0,1", SMALL, "--out", [out]);
+  const first = await sweep();
+  const folders = readdirSync(out).filter((name) => name.startsWith("run-"));
+  const runs = folders.map((name) => JSON.parse(readFileSync(join(out, name, "run.json"), "utf8")).events);
+  const [a, b] = runs.filter((events) => events[0].options.lr === 0.1).map((events) => events.at(-1).loss);
+  const row = readFileSync(join(out, "results.csv"), "utf8").trim().split("\r\n")[2].split(",").map(Number);
+  expect([row[0], row[1], ...row.slice(-2)]).toEqual([
+    0.1,
+    2,
+    expect.closeTo((a + b) / 2, 9),
+    expect.closeTo(Math.abs(a - b) / Math.SQRT2, 9),
+  ]);
+  expect(first.stdout).toMatch(/\| 0\.1 \| 2 \| \d+\.\d ± \d/);
+  expect(readFileSync(join(out, "results.md"), "utf8")).toBe(first.stdout);
+
+  rmSync(join(out, folders[0], "run.json"));
+  const second = await sweep();
+  expect([second.code, second.stdout, second.stderr.match(/done before/g).length]).toEqual([0, first.stdout, 3]);
+});

@@ -1,0 +1,147 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { range, sum } from "../../src/core/math.ts";
+import { Random } from "../../src/core/random.ts";
+import { resolveExperiment } from "../../src/experiment/resolve.ts";
+import { viewUpdate } from "../../src/federated/algorithm.ts";
+import { fedAvg } from "../../src/federated/algorithms/fedavg.ts";
+import { ClientStore } from "../../src/federated/client-store.ts";
+import { keepLargest, quantise } from "../../src/federated/compression.ts";
+import { Population } from "../../src/federated/population.ts";
+import { privacyAccountant } from "../../src/federated/privacy.ts";
+import { createAlgorithm } from "../../src/federated/registry.ts";
+import { MODULUS, mask, unmask, wrap } from "../../src/federated/secure-aggregation.ts";
+import { difference, relativeError } from "../support/numbers.js";
+import { fixture } from "../support/oracle.js";
+
+const optionsOf = (given) => resolveExperiment({ command: "federate", given }).options;
+
+test.each(fixture("strategies"))(
+  "$options.algorithm follows Flower for three rounds",
+  async ({ options, samples, start, rounds }) => {
+    const model = { parameters: { length: start.length }, statistics: { length: 0 } };
+    const algorithm = await createAlgorithm(optionsOf(options), model);
+    const weights = Float32Array.from(start);
+    rounds.forEach((round, index) => {
+      const updates = round.updates.map((update) => Float32Array.from(update));
+      const mean = weights.map(
+        (_, i) => sum(updates.map((update, client) => update[i] * samples[client])) / sum(samples),
+      );
+      const update = viewUpdate(model, algorithm.combine?.(updates, samples) ?? mean);
+      (algorithm.step ?? fedAvg().step)(weights, update, { number: index + 1, share: 1 });
+      expect(relativeError(difference(weights, start), difference(round.weights, start))).toBeLessThan(1e-4);
+    });
+  },
+);
+
+test.each(fixture("privacy"))("ε is within 1% of Opacus's at q = $rate, z = $noise, $rounds rounds", (setting) => {
+  const { rate, noise, delta, rounds, epsilon } = setting;
+  expect(Math.abs(privacyAccountant(rate, noise, delta)(rounds) / epsilon - 1)).toBeLessThan(0.01);
+});
+
+describe("secure aggregation", () => {
+  test("every byte of a masked upload of zeros is uniform", () => {
+    const upload = new Float64Array(25_600);
+    mask(upload, 1, { seed: 0, round: 1, clients: [0, 1] });
+    for (let unit = 1; unit < MODULUS; unit *= 256) {
+      const counts = new Array(256).fill(0);
+      for (const value of upload) counts[Math.floor(value / unit) % 256]++;
+      // χ² with 255 degrees of freedom passes 350 once in ten thousand.
+      expect(sum(counts.map((count) => (count - 100) ** 2 / 100))).toBeLessThan(350);
+    }
+  });
+
+  test("the masks cancel exactly, whoever drops out", () => {
+    const client = fc.record({
+      values: fc.array(fc.integer(), { minLength: 3, maxLength: 3 }),
+      survives: fc.boolean(),
+    });
+    const property = fc.property(fc.array(client, { minLength: 2, maxLength: 30, size: "max" }), (clients) => {
+      const ring = { seed: 0, round: 1, clients: range(clients.length).reverse() };
+      const survivors = ring.clients.filter((index) => clients[index].survives);
+      let total = new Float64Array(3);
+      for (const index of survivors) {
+        const upload = Float64Array.from(clients[index].values);
+        mask(upload, index, ring);
+        total = total.map((value, i) => wrap(value + upload[i]));
+      }
+      unmask(total, new Set(survivors), ring);
+      expect([...total]).toEqual(range(3).map((i) => sum(survivors.map((index) => clients[index].values[i]))));
+    });
+    fc.assert(property);
+  });
+});
+
+describe("compression", () => {
+  test("top-k sends exactly k values, ties too, and later sends what it held back", () => {
+    const [values, residual] = [Float32Array.of(1, -3, 3, 3, 2), new Float32Array(5)];
+    expect(keepLargest(values, residual, 0.4)).toBe(16);
+    expect([...values]).toEqual([0, -3, 3, 0, 0]);
+    keepLargest(values.fill(0), residual, 0.4);
+    expect([[...values], [...residual]]).toEqual([
+      [0, 0, 0, 3, 2],
+      [1, 0, 0, 0, 0],
+    ]);
+  });
+
+  test("int8 gives each tensor 255 levels, and is right on average", () => {
+    const values = Float32Array.from([127, ...new Array(9999).fill(0.25), 0, 0]);
+    const tensors = [
+      { offset: 0, length: 10_000 },
+      { offset: 10_000, length: 2 },
+    ];
+    expect(quantise(values, tensors, new Random(0))).toBe(10_010);
+    expect(new Set(values)).toEqual(new Set([127, 1, 0]));
+    expect(sum(values.subarray(1)) / 9999).toBeCloseTo(0.25, 1);
+  });
+});
+
+describe("the population", () => {
+  const populationOf = (sizes, given) => new Population(sizes.map(range), optionsOf(given));
+  const clientsOf = ({ arrivals }) => arrivals.map(({ client }) => client);
+
+  test("a round draws --num-selected clients that have samples, and under privacy that many on average", () => {
+    const sizes = [0, ...new Array(20).fill(1)];
+    const draws = (given) => range(500).map((round) => clientsOf(populationOf(sizes, given).synchronous(round)));
+    const [fixed, poisson] = [draws({ numSelected: 5 }), draws({ numSelected: 5, dpClip: 1 })];
+    expect(new Set(fixed.map((clients) => new Set(clients).size))).toEqual(new Set([5]));
+    expect(new Set(fixed.flat())).toEqual(new Set(range(21).slice(1)));
+    expect(new Set(poisson.map(({ length }) => length)).size).toBeGreaterThan(5);
+    expect(poisson.flat().length / 500).toBeCloseTo(5, 0);
+  });
+
+  test("a round lasts as long as its straggler, or until the deadline", () => {
+    const [patient, strict] = [{}, { deadline: 3 }].map((given) =>
+      populationOf([100, 100, 100, 100], { stragglers: 0.25, ...given }),
+    );
+    expect([patient.synchronous(1).late, patient.simulatedSeconds]).toEqual([[], 10]);
+    expect([strict.synchronous(1).late, strict.simulatedSeconds]).toEqual([[...strict.stragglers], 3]);
+  });
+
+  test("asynchronously, a slow client arrives late with the weights that it started from", () => {
+    const population = populationOf([100, 250], { algorithm: "fedbuff", bufferSize: 1 });
+    const arrivals = [1, 2, 3].map((round) => population.asynchronous(round, `weights ${round}`).arrivals[0]);
+    expect(arrivals).toEqual([
+      { client: 0, start: "weights 1", staleness: 0 },
+      { client: 0, start: "weights 2", staleness: 0 },
+      { client: 1, start: "weights 1", staleness: 2 },
+    ]);
+    expect(population.simulatedSeconds).toBe(2.5);
+  });
+});
+
+test("clients' state comes back whole, and only what is over the budget goes to storage", async () => {
+  const files = new Map();
+  const scratch = {
+    read: async (key) => files.get(key),
+    write: async (key, { buffer }) => files.set(key, buffer),
+    close: () => files.clear(),
+  };
+  const store = new ClientStore({ openScratch: async () => scratch }, 20 / 2 ** 20);
+  const stateOf = (client) => ({ a: Float32Array.of(client), b: Float32Array.of(-client) });
+  for (const client of [1, 2, 3, 1, 3]) await store.set(client, stateOf(client));
+  expect(await Promise.all([1, 2, 3, 4].map((client) => store.get(client)))).toEqual([...[1, 2, 3].map(stateOf), {}]);
+  expect(files.size).toBe(2);
+  await store.close();
+  expect(files.size).toBe(0);
+});
