@@ -1,4 +1,4 @@
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { InputError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { newRunRecord } from "../experiment/run-record.ts";
@@ -29,8 +29,8 @@ export class RunFolder {
     return join(this.folder, FILES.weights);
   }
 
-  keepsRecordAt(path: string): boolean {
-    return [FILES.record, FILES.log].some((name) => resolve(this.folder, name) === resolve(path));
+  get paths(): string[] {
+    return Object.values(FILES).map((name) => join(this.folder, name));
   }
 
   /** Nothing is written until the model is ready, so a run that is refused leaves the folder free for the next try. */

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { InputError, messageOf } from "../core/errors.ts";
 import type { DoneEvent, Emit } from "../core/events.ts";
@@ -53,9 +54,12 @@ export async function runCommand(command: Command, { flags, given }: Invocation,
   const inputs = await findInputs(experiment.options);
   const folder = flags.out ? await RunFolder.claim(flags.out) : undefined;
   for (const path of [flags.save, flags.savePartition]) if (path) await requireWritable(path);
-  if (flags.save && folder?.keepsRecordAt(flags.save)) {
-    throw new InputError(`--out writes its record to ${flags.save}. Give --save another path.`);
-  }
+  const written = [flags.save, flags.savePartition, ...(folder?.paths ?? [])].flatMap((path) =>
+    path ? resolve(path) : [],
+  );
+  const clash = written.find((path, index) => written.indexOf(path) < index);
+  if (clash)
+    throw new InputError(`Two of --save, --save-partition and --out would write ${clash}. Give each its own path.`);
   const emit: Emit = (event) => {
     folder?.add(event);
     report(event);

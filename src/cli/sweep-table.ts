@@ -20,14 +20,20 @@ function meanAndDeviation(results: DoneEvent[], field: (typeof COLUMNS)[number][
   return [mean, Math.sqrt(sum(values.map((value) => (value - mean) ** 2)) / (values.length - 1))];
 }
 
+/** By --max-time. */
+function cutShort(results: DoneEvent[]): number {
+  return results.filter(({ reason }) => reason !== "completed").length;
+}
+
 export async function sweepTables(rows: SweepRow[]): Promise<{ csv: string; markdown: string }> {
   const { default: Papa } = await import("papaparse");
   const names = Object.keys(rows[0].cell);
   const figures = [
-    [...names, "runs", ...COLUMNS.flatMap(({ field }) => [`${field}Mean`, `${field}Sd`])],
+    [...names, "runs", "cutShort", ...COLUMNS.flatMap(({ field }) => [`${field}Mean`, `${field}Sd`])],
     ...rows.map(({ cell, results }) => [
       ...Object.values(cell),
       results.length,
+      cutShort(results),
       ...COLUMNS.flatMap(({ field }) => meanAndDeviation(results, field)),
     ]),
   ];
@@ -35,7 +41,7 @@ export async function sweepTables(rows: SweepRow[]): Promise<{ csv: string; mark
   const header = [...names.map(asText), "Runs", ...COLUMNS.map(({ title }) => title)];
   const lines = rows.map(({ cell, results }) => [
     ...Object.values(cell).map(asText),
-    results.length,
+    cutShort(results) > 0 ? `${results.length} (${cutShort(results)} cut short)` : results.length,
     ...COLUMNS.map(
       ({ field, show }) =>
         meanAndDeviation(results, field)

@@ -1,13 +1,15 @@
 // A grid of options and seeds. Each run is a process of its own with a folder of its own, so a sweep can be resumed.
 
 import { createHash } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { InputError, RunError } from "../core/errors.ts";
 import type { DoneEvent } from "../core/events.ts";
 import { formatPercent } from "../core/format.ts";
-import { flagOf } from "../experiment/options.ts";
-import { ownOptions, resolveExperiment } from "../experiment/resolve.ts";
+import { flagOf, OPTIONS } from "../experiment/options.ts";
+import { ownOptions, parseValue, resolveExperiment } from "../experiment/resolve.ts";
 import { isRunRecord } from "../experiment/run-record.ts";
+import { builtIn } from "../federated/registry.ts";
 import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { watchInterrupts } from "./interrupts.ts";
 import { print, printError } from "./output.ts";
@@ -31,6 +33,7 @@ function parseSweep([first, ...words]: string[]): Sweep {
   const command = COMMANDS.find((name) => name === first);
   if (!command) throw new InputError(`sweep needs a command first: ${COMMANDS.join(" or ")}.`);
   const sweep: Sweep = { command, out: "", seeds: [], cells: [{}], fixed: [] };
+  const axes: string[] = [];
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
     const [flag, inline] = word.split(/=(.*)/s);
     if (!["--vary", "--seeds", "--out"].includes(flag)) {
@@ -40,15 +43,20 @@ function parseSweep([first, ...words]: string[]): Sweep {
     const value = inline ?? words.shift();
     if (!value || value.startsWith("--")) throw new InputError(`${flag} needs a value.`);
     if (flag === "--out") sweep.out = value;
-    if (flag === "--seeds") sweep.seeds = [...new Set(value.split(","))];
+    if (flag === "--seeds")
+      sweep.seeds = [...new Set(value.split(",").map((seed) => String(parseValue("seeds", OPTIONS.seed.type, seed))))];
     if (flag !== "--vary") continue;
     const [name, list] = value.split(/=(.*)/s);
     if (!list) throw new InputError(`--vary must be an option and its values, such as lr=0.01,0.1, not "${value}".`);
+    axes.push(name.replaceAll("_", "-"));
     sweep.cells = sweep.cells.flatMap((cell) =>
       [...new Set(list.split(","))].map((each) => ({ ...cell, [name]: each })),
     );
     if (sweep.cells.length > MAX_RUNS) throw new InputError(`A sweep may have at most ${MAX_RUNS} combinations.`);
   }
+  if (sweep.seeds.length > 0) axes.push("seed");
+  const repeated = axes.find((axis, index) => axes.indexOf(axis) < index);
+  if (repeated) throw new InputError(`The sweep varies ${repeated} twice. Give all its values in one list.`);
   if (!sweep.out) throw new InputError("sweep needs --out, a folder for its runs and its table.");
   return sweep;
 }
@@ -61,8 +69,12 @@ function planRun({ command, out, fixed }: Sweep, varied: Record<string, string>)
   const [unfit] = Object.keys(others);
   if (unfit)
     throw new InputError(`sweep does not take ${flagOf(unfit)}. Each run keeps its events and weights under --out.`);
-  const identity = JSON.stringify([command, runtime, ownOptions(resolveExperiment({ command, preset, given }))]);
-  const folder = join(out, `run-${createHash("sha256").update(identity).digest("hex").slice(0, 12)}`);
+  const options = ownOptions(resolveExperiment({ command, preset, given }));
+  const identity = createHash("sha256").update(JSON.stringify([command, runtime, options]));
+  for (const path of [options.algorithm, options.init, options.partitionFile, options.kernelsFrom]) {
+    if (path && !builtIn(path) && existsSync(path)) identity.update(readFileSync(path));
+  }
+  const folder = join(out, `run-${identity.digest("hex").slice(0, 12)}`);
   return { args: [command, ...args, `--out=${folder}`], folder };
 }
 

@@ -38,9 +38,10 @@ function holdOut(shards: number[][], { options, dataset }: Setting): { shards: n
 }
 
 export async function federate(session: Session, setting: Setting): Promise<void> {
-  const { options, dataset, model, inputs, emit } = setting;
+  const { dataset, model, inputs, emit } = setting;
   const { labels } = dataset.train;
-  const algorithm = await createAlgorithm(options, model, inputs.algorithmUrl);
+  const algorithm = await createAlgorithm(setting.options, model, inputs.algorithmUrl);
+  const options = algorithm.fullBatch ? { ...setting.options, localEpochs: 1 } : setting.options;
   const dealt = await partition(setting, algorithm);
   setting.partition = encodePartition(dealt, labels.length);
   const { shards, validation } = holdOut(dealt, setting);
@@ -74,8 +75,7 @@ export async function federate(session: Session, setting: Setting): Promise<void
   try {
     await server.run();
   } finally {
-    setting.weights = server.weights;
     setting.summary.rounds = server.round;
-    await store.close();
+    setting.weights = await server.finalWeights().finally(() => store.close());
   }
 }

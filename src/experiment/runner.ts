@@ -6,7 +6,7 @@ import { describeDataset } from "../data/dataset.ts";
 import { loadWeights, saveWeights } from "../data/state-dict.ts";
 import { capabilitiesOf, findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
 import { targetOf } from "../graph/target.ts";
-import { fitSteps } from "../train/steps.ts";
+import { fitSteps, SMALL_BATCH } from "../train/steps.ts";
 import { COMMAND_RUNNERS } from "./commands.ts";
 import { benchmarkData, type Inputs, trainingData } from "./inputs.ts";
 import { findChoices, TuningCache } from "./kernel-choices.ts";
@@ -68,8 +68,9 @@ async function prepare(experiment: Experiment, { platform, inputs }: RunContext,
   const choices =
     command === "tune" ? {} : await findChoices(options, { recorded: inputs.kernelsFrom, cache: tuning, emit });
   // A model that is too large for the GPU may be too large for the host, so it is refused before it has weights.
-  const leastSettings = { ...options, batchSize: 1, half: options.amp, exchangeGradients: false, evaluates: false };
-  fitSteps(model, leastSettings, targetOf(capabilities, choices));
+  const batchSize = Math.min(options.batchSize, SMALL_BATCH + 1, synthetic ? Infinity : dataset.train.labels.length);
+  const steps = { batchSize, half: options.amp, exchangeGradients: false, evaluates: command !== "benchmark" };
+  fitSteps(model, { ...options, ...steps }, targetOf(capabilities, choices));
   const { init } = inputs;
   const weights = init ? loadWeights(model, init.path, await init.read()) : model.initialWeights(options.seed);
   return { options, inputs, dataset, model, choices, tuning, weights, summary: {}, emit };

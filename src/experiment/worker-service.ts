@@ -1,4 +1,5 @@
 import { type GroupMemory, SharedMemoryGroup } from "../collective/shared-memory.ts";
+import { InputError, messageOf } from "../core/errors.ts";
 import type { KernelChoices, ProfileEvent, TunedEvent } from "../core/events.ts";
 import { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
@@ -56,7 +57,10 @@ export class WorkerService {
       given: Boolean(algorithm.given),
     };
     this.opened = {
-      trainer: await Trainer.create(this.gpu, model, { ...settings, hooks }),
+      trainer: await Trainer.create(this.gpu, model, { ...settings, hooks }).catch((error) => {
+        const inHook = algorithmUrl && /could not compile shaders\/(sgd|adam|map)/.test(messageOf(error));
+        throw inHook ? new InputError(`The WGSL in ${options.algorithm} is wrong. ${messageOf(error)}`) : error;
+      }),
       group: new SharedMemoryGroup(group, rank, options.timeout),
       dataset,
       recipe: options,

@@ -27,7 +27,7 @@ export interface Turn {
   state: Record<string, Float32Array>;
 }
 
-/** The server and each worker make an instance of their own, so fields of it are the server's state, and no client's. */
+/** The server and each worker make an instance of their own, so what its hooks close over is the server's state, and no client's. */
 export interface Algorithm {
   /** Client: the loss of each sample, recorded once as part of the graph. */
   loss?: LossHook;
@@ -60,6 +60,23 @@ export interface Algorithm {
   /** One client holds all the samples. */
   pooled?: boolean;
 }
+
+export const HOOKS: string[] = [
+  "loss",
+  "gradient",
+  "given",
+  "finish",
+  "extraLength",
+  "personal",
+  "broadcast",
+  "unweighted",
+  "combine",
+  "leastUpdates",
+  "step",
+  "asynchronous",
+  "fullBatch",
+  "pooled",
+] satisfies (keyof Algorithm)[];
 
 export type AlgorithmFactory = (options: FederatedOptions, model: Model) => Algorithm;
 

@@ -44,7 +44,7 @@ export interface Finished extends Totals {
   /** When its work on the device began and ended, in milliseconds on the clock of `Date`. */
   busy: [number, number];
   /** From a client whose update was finite. */
-  sent?: { bytes: number; batches: number; state: ClientState };
+  sent?: { bytes: number; batches: number; steps: number; state: ClientState };
 }
 
 /** The most bytes of trained weights that may be on their way back from the device at once. */
@@ -79,12 +79,12 @@ export class ClientHost {
     if (this.algorithm.given && !(given instanceof Float32Array && given.length === trainer.model.parameters.length)) {
       throw new InputError("The algorithm's given() must return a Float32Array with a value for each parameter.");
     }
-    await trainer.load(turn.start, given);
+    await trainer.load(turn.start, { given, overflows: turn.state.overflows?.[0] });
     const began = Date.now();
     const steps = await this.train(job);
     const trained = trainer.model.emptyWeights({ shared: false });
     return this.ticketFor(await trainer.startRead(trained), began, ({ loss, skippedSteps }) =>
-      Number.isFinite(loss) ? this.send({ ...job, turn }, trained, Math.max(1, steps - skippedSteps)) : undefined,
+      Number.isFinite(loss) ? this.send({ ...job, turn }, trained, steps, skippedSteps) : undefined,
     );
   }
 
@@ -146,14 +146,19 @@ export class ClientHost {
     return steps;
   }
 
-  private send({ turn, attacks, ...job }: ClientJob, trained: Weights, steps: number): Finished["sent"] {
+  private send(
+    { turn, attacks, ...job }: ClientJob,
+    trained: Weights,
+    steps: number,
+    skipped: number,
+  ): Finished["sent"] {
     const { model } = this.context.trainer;
     const update = viewUpdate(model, new Float32Array(this.sum.length));
     for (const name of WEIGHT_ARENAS) {
       const [change, after, before] = [update[name], trained[name], turn.start[name]];
       for (let i = 0; i < change.length; i++) change[i] = after[i] - before[i];
     }
-    this.algorithm.finish?.(turn, update, steps);
+    this.algorithm.finish?.(turn, update, Math.max(1, steps - skipped));
     const bytes = prepareUpload(update, turn, {
       model,
       options: this.options,
@@ -164,11 +169,13 @@ export class ClientHost {
     if (job.slot) job.slot.set(update.flat);
     else this.add(update, turn.client, job);
     if (this.personal.length > 0) turn.state.personal = this.personal.pack(trained);
+    // A client with few steps needs several rounds to bring its loss scale down.
+    if (skipped > 0) turn.state.overflows = Float32Array.of((turn.state.overflows?.[0] ?? 0) + skipped);
     // An algorithm may have kept a view of a larger array, or of shared memory.
     const state = Object.fromEntries(
       Object.entries(turn.state).map(([name, values]) => [name, Float32Array.from(values)]),
     );
-    return { bytes, batches: trained.batchesTracked - turn.start.batchesTracked, state };
+    return { bytes, batches: trained.batchesTracked - turn.start.batchesTracked, steps, state };
   }
 
   private add(update: Update, client: number, { fraction, ring }: Pick<ClientJob, "fraction" | "ring">): void {

@@ -58,6 +58,15 @@ export function requireCoherent({
       combine && held > MAX_HELD_BYTES,
       `${name} holds every update of a round, which would take ${formatBytes(held)}. Lower --num-selected.`,
     ],
+    [
+      combine && Math.max(options.byzantine + 1, options.krumKeep ?? 0) > cohortSize && name.endsWith("krum"),
+      `A round has ${cohortSize} clients, too few for that --byzantine or --krum-keep.`,
+    ],
+    [algorithm.fullBatch && options.nesterov, `${name} takes one plain step, so --nesterov does not apply.`],
+    [
+      name === "local" && options.attackers > 0 && options.attack !== "label-flip",
+      "With local, no update is sent, so the only --attack is label-flip.",
+    ],
     [masked && combine, `${name} needs each client's update, and --secure-aggregation reveals only their sum.`],
     [
       masked && asynchronous,

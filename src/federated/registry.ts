@@ -1,6 +1,6 @@
 import { InputError, messageOf } from "../core/errors.ts";
 import type { Model } from "../nn/model.ts";
-import type { Algorithm, AlgorithmFactory } from "./algorithm.ts";
+import { type Algorithm, type AlgorithmFactory, HOOKS } from "./algorithm.ts";
 import { central, local } from "./algorithms/baselines.ts";
 import { bulyan } from "./algorithms/bulyan.ts";
 import { fedAvg, fedSgd } from "./algorithms/fedavg.ts";
@@ -29,7 +29,7 @@ const ADAPTIVE: Entry["reads"] = ["serverLr", "serverMomentum", "serverBeta2", "
 /** The server's rates are Flower's defaults. */
 export const ALGORITHMS: Record<string, Entry> = {
   fedavg: { create: fedAvg },
-  fedsgd: { create: fedSgd, ignores: ["localEpochs", "batchSize"], needsSgd: true },
+  fedsgd: { create: fedSgd, ignores: ["localEpochs", "batchSize", "momentum"], needsSgd: true },
   fedprox: { create: fedProx, reads: ["mu"] },
   fedavgm: { create: fedAvgM, reads: ["serverLr", "serverMomentum"] },
   fedadam: { create: fedAdam, reads: ADAPTIVE, defaults: { serverLr: 0.1 } },
@@ -67,6 +67,12 @@ export async function createAlgorithm(options: FederatedOptions, model: Model, u
   const algorithm = create(options, model);
   if (typeof algorithm !== "object" || algorithm === null) {
     throw new InputError(`The function in ${options.algorithm} must return an object of hooks.`);
+  }
+  const unknown = Object.keys(algorithm).find((name) => !HOOKS.includes(name));
+  if (unknown)
+    throw new InputError(`${options.algorithm} returns "${unknown}", which is no hook. They are: ${HOOKS.join(", ")}.`);
+  if (Boolean(algorithm.given) !== /\bgiven\b/.test(algorithm.gradient ?? "")) {
+    throw new InputError(`In ${options.algorithm}, given() and a gradient that reads "given" go together.`);
   }
   return algorithm;
 }

@@ -1,3 +1,4 @@
+import { isError, RunError } from "../core/errors.ts";
 import type { Evaluation } from "../core/events.ts";
 import { formatList } from "../core/format.ts";
 import { sharedArray, sum } from "../core/math.ts";
@@ -16,7 +17,7 @@ import type { Cohort } from "./population.ts";
 import { privacyAccountant } from "./privacy.ts";
 
 /** What the server remembers of a client's turn. */
-type Report = Omit<Finished, "sent"> & { client: number; sent?: { bytes: number; batches: number } };
+type Report = Omit<Finished, "sent"> & { client: number; sent?: { bytes: number; batches: number; steps: number } };
 
 /** The length that at least one of the intervals covers. */
 function coveredBy(intervals: [number, number][]): number {
@@ -54,7 +55,7 @@ export class Server {
     const personal = new PersonalTensors(model, algorithm).pack(weights);
     const models = personal.length > 0 ? population.active.length : 1;
     this.meter = new ProgressMeter(emit, {
-      trained: options.rounds * this.epochs * share * sum(population.shards.map(({ length }) => length)),
+      trained: options.rounds * options.localEpochs * share * sum(population.shards.map(({ length }) => length)),
       evaluated: (options.rounds + 1) * models * (dataset.test.labels.length + (validation?.labels.length ?? 0)),
     });
     this.versions = [weights];
@@ -76,13 +77,28 @@ export class Server {
     try {
       emit({ event: "baseline", ...(await this.evaluate(this.weights, "before round 1")) });
       while (this.round < options.rounds) await this.runRound(this.round + 1);
+    } catch (error) {
+      if (options.attackers === 0 || !isError(error, "RunError") || !error.message.includes("diverged")) throw error;
+      throw new RunError(
+        `${error.message} Or the attack has succeeded: lower --attack-scale, or use a robust algorithm.`,
+      );
     } finally {
       this.meter.close();
     }
   }
 
-  private get epochs(): number {
-    return this.federation.algorithm.fullBatch ? 1 : this.federation.options.localEpochs;
+  /** The weights to keep. Where clients have tensors of their own, those are the mean of theirs. */
+  async finalWeights(): Promise<Weights> {
+    const { model, algorithm, population, store } = this.federation;
+    const first = this.firstState.personal;
+    if (!first) return this.weights;
+    const samples = sum(population.shards.map(({ length }) => length));
+    const mean = new Float64Array(first.length);
+    for (const client of population.active) {
+      const own = (await store.get(client)).personal ?? first;
+      for (let i = 0; i < mean.length; i++) mean[i] += (own[i] * population.shards[client].length) / samples;
+    }
+    return new PersonalTensors(model, algorithm).overlay(this.weights, Float32Array.from(mean));
   }
 
   private async runRound(round: number): Promise<void> {
@@ -106,6 +122,12 @@ export class Server {
 
     const totalOf = (field: "loss" | "samples" | "skippedSteps"): number =>
       sum(accepted.map((report) => report[field]));
+    if (accepted.some(({ skippedSteps, sent }) => skippedSteps === sent?.steps)) {
+      emit({
+        event: "warning",
+        message: `In round ${round}, every step of a client overflowed f16 and was skipped. If it goes on, drop --amp.`,
+      });
+    }
     const seconds = (performance.now() - began) / 1000;
     this.meter.report();
     emit({
@@ -169,7 +191,7 @@ export class Server {
     const { shards, attackers } = population;
     const clientProgress = sharedArray(Int32Array, shards.length);
     const training = new Set<number>();
-    const doneBy = (client: number): number => clientProgress[client] / (shards[client].length * this.epochs);
+    const doneBy = (client: number): number => clientProgress[client] / (shards[client].length * options.localEpochs);
     this.meter.describe = () => ({
       activity: `Round ${round} of ${options.rounds}`,
       clients: Object.fromEntries([...training].map((client) => [client, doneBy(client)])),
@@ -187,7 +209,7 @@ export class Server {
         ? { bytesUp: 0, bytesDown: 0 }
         : { bytesUp: sent.bytes, bytesDown: this.bytesDown };
       emit({ event: "client", round, client, samples: shards[client].length, trainLoss, trainAccuracy, ...bytes });
-      return { ...totals, client, sent: { bytes: sent.bytes, batches: sent.batches } };
+      return { ...totals, client, sent: { bytes: sent.bytes, batches: sent.batches, steps: sent.steps } };
     };
 
     // Largest first, so that the workers finish close together.

@@ -14,13 +14,17 @@ const VECTORS_PER_THREAD = 1024;
 /** Multiplies the loss so that small gradients survive f16. It lives on the device, so a step still reads nothing back. */
 export class LossScale {
   readonly arena = new Arena("loss scale");
-  readonly initialValues: Float32Array;
+  private readonly initialScale: number;
 
   constructor(batchSize: number) {
     this.arena.slice("scale", [1]);
     this.arena.slice("history", [4]);
-    const scale = Math.min(MAX_INITIAL_SCALE, INITIAL_SCALE_PER_SAMPLE * 2 ** Math.floor(Math.log2(batchSize)));
-    this.initialValues = Float32Array.of(scale, 0, 0, 0, 0);
+    this.initialScale = Math.min(MAX_INITIAL_SCALE, INITIAL_SCALE_PER_SAMPLE * 2 ** Math.floor(Math.log2(batchSize)));
+  }
+
+  /** The arena's values for a fresh start, by one who has overflowed so many times before. */
+  valuesAfter(overflows: number): Float32Array {
+    return Float32Array.of(this.initialScale / 2 ** overflows, 0, 0, 0, 0);
   }
 
   scale(graph: Graph): Tensor {

@@ -85,6 +85,12 @@ export class Rank {
       const metrics = this.step > began.step || epoch === 1 ? await this.evaluate() : undefined;
       const seconds = (performance.now() - began.ms) / 1000;
       const skippedSteps = trainer.steps.lossScale && totals.skippedSteps;
+      if (skippedSteps && 2 * skippedSteps > this.step - began.step) {
+        await this.announce({
+          event: "warning",
+          message: `In epoch ${epoch}, most steps overflowed f16 and were skipped. If it goes on, drop --amp.`,
+        });
+      }
       if (metrics)
         await this.announce({ event: "epoch", epoch, step: this.step, ...metrics, trainLoss, skippedSteps, seconds });
       if (stop.reason === "failed") break;

@@ -44,7 +44,7 @@ export interface Steps {
 }
 
 /** Quick to plan for any model. */
-const SMALL_BATCH = 32;
+export const SMALL_BATCH = 32;
 
 export function wordsPerImage(shape: readonly number[]): number {
   return divideUp(product(shape), 4);

@@ -70,11 +70,14 @@ export class Trainer {
   }
 
   /** Starts afresh from `weights`: the optimizer's state, the loss scale and the totals are reset. */
-  async load(weights: Weights, given?: Float32Array): Promise<void> {
+  async load(
+    weights: Weights,
+    { given, overflows = 0 }: { given?: Float32Array; overflows?: number } = {},
+  ): Promise<void> {
     const { optimizerState, lossScale } = this.steps;
     for (const name of WEIGHT_ARENAS) await this.memory.write(this.model[name], weights[name]);
     if (given && this.steps.given) await this.memory.write(this.steps.given, given);
-    if (lossScale) await this.memory.write(lossScale.arena, lossScale.initialValues);
+    if (lossScale) await this.memory.write(lossScale.arena, lossScale.valuesAfter(overflows));
     for (const arena of optimizerState) this.memory.clear(arena);
     this.clearTotals();
     this.optimizerSteps = 0;

@@ -122,10 +122,43 @@ test.each([
   ["--dp-clip 1 --norm batch", /would leak outside the budget/],
   ["--algorithm fedbn --arch lenet", /needs a model with batch norm/],
   ["--algorithm scaffold --optimizer adam", /needs --optimizer sgd/],
+  ["--algorithm krum --byzantine 6", /too few for that --byzantine/],
+  ["--save .cache/same --save-partition .cache/same", /Give each its own path/],
   ["--algorithm biome.js", /Cannot read biome.js/],
   ["--algorithm test/support/numbers.js", /must export a function/],
 ])("%s is refused with the reason", async (flags, message) => {
   const { code, stderr } = await shoal("federate", SMALL, flags);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(message)]);
+});
+
+test("fedbn saves the mean of the clients' own tensors, even if few take part in a round", async () => {
+  const flags = "--algorithm fedbn --partition iid --rounds 1 --clients 2";
+  const [before, half] = [await federate(flags, "--rounds 0"), await federate(flags, "--num-selected 1")];
+  const whole = await federate(flags, "--num-selected 1 --algorithm fedavg");
+  // The first tensors are conv1's 72 weights, which are shared, and bn1's four of 8 values.
+  expect(half.values.slice(0, 72)).toEqual(whole.values.slice(0, 72));
+  for (let i = 72; i < 104; i++) expect(half.values[i]).toBeCloseTo((before.values[i] + whole.values[i]) / 2, 6);
+});
+
+test("a client whose every step overflows f16 is reported, and recovers in later rounds", async () => {
+  const source =
+    'export default () => ({ loss: ({ crossEntropy }, { apply }) => apply(crossEntropy, "1024 * a", "1024") });';
+  const module = join(folderOf({ "large.js": source }), "large.js");
+  const { rounds, warnings } = await federate(
+    "--arch lenet --amp --lr 1e-5 --clients 1 --train-limit 32 --rounds 8 --algorithm",
+    [module],
+  );
+  expect([rounds[0].skippedSteps, rounds[7].skippedSteps]).toEqual([1, 0]);
+  expect(warnings[0]).toMatch(/every step of a client overflowed/);
+});
+
+test.each([
+  ["{ aggregate() {} }", /"aggregate", which is no hook/],
+  ['{ gradient: "gradient + given" }', /go together/],
+  ['{ gradient: "gradient +" }', /The WGSL in .*mine.js is wrong/],
+])("the algorithm %s is refused", async (hooks, message) => {
+  const module = join(folderOf({ "mine.js": `export default () => (${hooks});` }), "mine.js");
+  const { code, stderr } = await shoal("federate --arch lenet", SMALL, "--algorithm", [module]);
   expect([code, stderr]).toEqual([2, expect.stringMatching(message)]);
 });
 

@@ -91,8 +91,8 @@ export function kernelSuite(runtime) {
     });
 
     test("keeps at most two submissions in flight, and can be given up between them", async () => {
-      const large = { arch: "resnet8", batchSize: 64 };
-      const { calls } = await call("countCalls", large, [64]);
+      const large = { arch: "resnet8", batchSize: (await call("capabilities")).software ? 48 : 1024 };
+      const { calls } = await call("countCalls", large, [large.batchSize]);
       expect(calls.submit).toBeGreaterThan(2);
       expect(calls.mostInFlight).toBeLessThanOrEqual(2);
       expect(await call("interruptStep", large)).toEqual({ outcome: "interrupted", weightsChanged: false });
