@@ -1,4 +1,4 @@
-// The checks that are too long for `npm test`: npm run reproduce -- JOB [PATH]
+// The checks that are too long for `npm test`: npm run reproduce -- JOB [ARGUMENT]
 
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
@@ -35,7 +35,7 @@ const JOBS = {
     }
   },
 
-  /** PATH is a runtime here. Each takes most of the time that a job may. */
+  /** One runtime at a time, because each takes a quarter of an hour. */
   async variants(runtime) {
     if (!RUNTIMES.includes(runtime)) throw new Error(`This job needs a runtime: ${RUNTIMES.join(" or ")}.`);
     const { call, close } = await openRuntime(runtime, "test/gpu/jobs/main.js");
