@@ -50,7 +50,7 @@ export class Aggregator {
         );
         if (flat?.length !== this.length)
           throw new InputError("The algorithm's combine() must return an array as long as an update.");
-        return viewUpdate(model, Float32Array.from(flat));
+        return viewUpdate(model, new Float32Array(flat));
       },
     };
   }

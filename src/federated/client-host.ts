@@ -173,7 +173,7 @@ export class ClientHost {
     if (skipped > 0) turn.state.overflows = Float32Array.of((turn.state.overflows?.[0] ?? 0) + skipped);
     // An algorithm may have kept a view of a larger array, or of shared memory.
     const state = Object.fromEntries(
-      Object.entries(turn.state).map(([name, values]) => [name, Float32Array.from(values)]),
+      Object.entries(turn.state).map(([name, values]) => [name, new Float32Array(values)]),
     );
     return { bytes, batches: trained.batchesTracked - turn.start.batchesTracked, steps, state };
   }

@@ -65,9 +65,8 @@ export class Evaluator {
   }
 
   private tasksFor({ labels: { length } }: Split): Task[] {
-    const { active, shards } = this.federation.population;
+    const { active, shards, samples: total } = this.federation.population;
     if (this.context.personalOf) {
-      const total = sum(shards.map((shard) => shard.length));
       return active.map((client) => ({ client, samples: [0, length], weight: shards[client].length / total }));
     }
     const parts = Math.min(length, Math.max(MIN_PARTS, divideUp(length, MAX_PART)));

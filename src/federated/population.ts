@@ -1,6 +1,6 @@
 // Who takes part in each round, and when. Time is simulated, so that it is the same on every machine.
 
-import { minBy, range } from "../core/math.ts";
+import { minBy, range, sum } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import type { Weights } from "../nn/model.ts";
 import type { FederatedOptions } from "./options.ts";
@@ -19,6 +19,8 @@ export interface Cohort {
 export class Population {
   /** The clients that have samples. */
   readonly active: number[];
+  /** Of all the clients together. */
+  readonly samples: number;
   readonly attackers: Set<number>;
   readonly stragglers: Set<number>;
   /** How many are selected for a round, or are at work at once. */
@@ -32,6 +34,7 @@ export class Population {
     private readonly options: FederatedOptions,
   ) {
     this.active = range(shards.length).filter((client) => shards[client].length > 0);
+    this.samples = sum(shards.map(({ length }) => length));
     this.attackers = new Set(this.draw(this.active, options.attackers, "attackers"));
     this.stragglers = new Set(
       this.draw(this.active, Math.round(options.stragglers * this.active.length), "stragglers"),

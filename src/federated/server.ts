@@ -40,6 +40,7 @@ export class Server {
   private readonly aggregator: Aggregator;
   private readonly evaluator: Evaluator;
   private readonly broadcast: Float32Array;
+  private readonly personal: PersonalTensors;
   /** What a client starts from, where it keeps tensors of its own. */
   private readonly firstState: { personal?: Float32Array };
   private readonly bytesDown: number;
@@ -52,10 +53,11 @@ export class Server {
     const { model, dataset, validation, algorithm, population, store, options, emit } = federation;
     const rate = population.cohortSize / population.active.length;
     const share = algorithm.asynchronous ? options.bufferSize / population.active.length : rate * (1 - options.dropout);
-    const personal = new PersonalTensors(model, algorithm).pack(weights);
+    this.personal = new PersonalTensors(model, algorithm);
+    const personal = this.personal.pack(weights);
     const models = personal.length > 0 ? population.active.length : 1;
     this.meter = new ProgressMeter(emit, {
-      trained: options.rounds * options.localEpochs * share * sum(population.shards.map(({ length }) => length)),
+      trained: options.rounds * options.localEpochs * share * population.samples,
       evaluated: (options.rounds + 1) * models * (dataset.test.labels.length + (validation?.labels.length ?? 0)),
     });
     this.versions = [weights];
@@ -89,16 +91,15 @@ export class Server {
 
   /** The weights to keep. Where clients have tensors of their own, those are the mean of theirs. */
   async finalWeights(): Promise<Weights> {
-    const { model, algorithm, population, store } = this.federation;
+    const { population, store } = this.federation;
     const first = this.firstState.personal;
     if (!first) return this.weights;
-    const samples = sum(population.shards.map(({ length }) => length));
     const mean = new Float64Array(first.length);
     for (const client of population.active) {
       const own = (await store.get(client)).personal ?? first;
-      for (let i = 0; i < mean.length; i++) mean[i] += (own[i] * population.shards[client].length) / samples;
+      for (let i = 0; i < mean.length; i++) mean[i] += (own[i] * population.shards[client].length) / population.samples;
     }
-    return new PersonalTensors(model, algorithm).overlay(this.weights, Float32Array.from(mean));
+    return this.personal.overlay(this.weights, Float32Array.from(mean));
   }
 
   private async runRound(round: number): Promise<void> {
@@ -173,7 +174,7 @@ export class Server {
     for (const name of WEIGHT_ARENAS) next[name].set(this.weights[name]);
 
     const sizes = accepted.map(({ client }) => population.shards[client].length);
-    const share = sum(sizes) / sum(population.shards.map(({ length }) => length));
+    const share = sum(sizes) / population.samples;
     (algorithm.step ?? fedAvg().step).call(algorithm, next.parameters, update, { number: round, share });
     // Statistics are no parameters: a server's optimizer would push a variance below zero.
     for (let i = 0; i < next.statistics.length; i++) next.statistics[i] += update.statistics[i];

@@ -78,7 +78,7 @@ function standardWinograd(situation: Situation): Variant["winograd"] {
     const { rows, columns, depth, slices } = winogradShape(product, side, samples);
     return slices * (rows * columns * depth + TRANSFORM_COST * (rows * depth + depth * columns + rows * columns));
   };
-  // The larger tile rounds ten times as much. Forward, that would put more ReLUs on the other side of zero from PyTorch's.
+  // The larger tile rounds more. Forward, that would put more ReLUs on the other side of zero from PyTorch's.
   const side = minBy(product.direction === "forward" ? ([2] as const) : ([2, 4] as const), costOf);
   const saves = costOf(side) < (WORTHWHILE_SHARE * samples * flopsPerSample(product.geometry)) / 2;
   return saves && winogradApplies(product, side, samples, target.limitBytes) ? side : undefined;
