@@ -29,9 +29,9 @@ fn main(thread: Thread) {
     var weight = loadWeights(i);
     var gradient = adjusted(loadGradients(i) * rates.w, weight, i);
 #if decoupled
-    weight -= learningRate * p.weightDecay * weight;
+    weight -= learningRate * weightDecayAt(i) * weight;
 #else
-    gradient += p.weightDecay * weight;
+    gradient += weightDecayAt(i) * weight;
 #end
     var mean = loadMean(i);
     var meanSquare = loadMeanSquare(i);

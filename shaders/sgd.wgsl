@@ -26,7 +26,7 @@ fn main(thread: Thread) {
   let learningRate = rates.x;
   for (var i = first; i < p.length; i += p.stride) {
     let weight = loadWeights(i);
-    var direction = adjusted(loadGradients(i) * rates.w, weight, i) + p.weightDecay * weight;
+    var direction = adjusted(loadGradients(i) * rates.w, weight, i) + weightDecayAt(i) * weight;
 #if momentum
     let velocity = p.momentum * loadVelocity(i) + direction;
     storeVelocity(i, velocity);

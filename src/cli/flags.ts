@@ -20,6 +20,11 @@ export const CLI_FLAGS = {
     type: path,
     help: "Write run.json, events.jsonl and the weights to this folder, which must not hold a run. A sweep keeps its runs and its table there.",
   },
+  modelDir: {
+    type: path,
+    default: "models/splitnet",
+    help: "Without --out, a run that has a --spid goes to a new folder of that name in this one.",
+  },
   minAccuracy: {
     type: fraction,
     help: "Exit with 3 if the last evaluation's accuracy, as a fraction, is below this.",
@@ -77,7 +82,7 @@ function experimentGroups(command: Command): FlagGroup[] {
   });
 }
 
-const training = own("preset", "runtime", "save", "out", "minAccuracy", "json", "stack");
+const training = own("preset", "runtime", "save", "out", "modelDir", "minAccuracy", "json", "stack");
 
 export const COMMAND_SPECS = {
   serve: { summary: "Serve the page on loopback, cross-origin isolated.", groups: [own("port", "host", "stack")] },
@@ -114,9 +119,3 @@ export const COMMAND_SPECS = {
 } satisfies Record<string, CommandSpec>;
 
 export type CliCommand = keyof typeof COMMAND_SPECS;
-
-/** Other names for flags. */
-export const ALIASES = new Map([
-  ["--model", "--arch"],
-  ["--is-amp", "--amp"],
-]);

@@ -5,15 +5,8 @@ import { VERSION } from "../core/version.ts";
 import { BOOLEAN_WORD } from "../experiment/option-types.ts";
 import { flagOf } from "../experiment/options.ts";
 import { parseValue } from "../experiment/resolve.ts";
-import {
-  ALIASES,
-  CLI_FLAGS,
-  type CliCommand,
-  type CliFlags,
-  COMMAND_SPECS,
-  type CommandSpec,
-  type Flag,
-} from "./flags.ts";
+import { type Alias, aliasOf } from "./aliases.ts";
+import { CLI_FLAGS, type CliCommand, type CliFlags, COMMAND_SPECS, type CommandSpec, type Flag } from "./flags.ts";
 
 export interface Invocation {
   command: CliCommand;
@@ -86,14 +79,17 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
     }
     const [written, inline] = word.split(/=(.*)/s);
     const spelled = written.replaceAll("_", "-");
-    const flag = known.get(ALIASES.get(spelled) ?? spelled);
+    const alias: Alias = known.has(spelled) ? { flag: spelled } : aliasOf(spelled, args);
+    const flag = known.get(alias.flag);
     if (!flag) throw new InputError(`${command} has no flag ${written}. ${adviceOn(spelled, command)}`);
 
+    const type = alias.type ?? flag.type;
     const hasNext = words.length > 0 && !words[0].startsWith("--");
-    const bare = flag.type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
+    const bare = type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
     const value = inline ?? (bare ? "true" : hasNext ? words.shift() : undefined);
-    if (value === undefined) throw new InputError(`${written} needs a value: ${flag.type.expects}.`);
-    const parsed = parseValue<unknown>(flag.name, flag.type, value);
+    if (value === undefined) throw new InputError(`${written} needs a value: ${type.expects}.`);
+    const theirs = alias.type ? String(parseValue(spelled.slice(2), alias.type, value)) : value;
+    const parsed = parseValue<unknown>(flag.name, flag.type, alias.values?.[theirs] ?? theirs);
     if (flag.name === "adapter") invocation.flags.noCuda = false;
     Object.assign(flag.name in CLI_FLAGS ? invocation.flags : invocation.given, { [flag.name]: parsed });
   }

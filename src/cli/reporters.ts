@@ -9,6 +9,7 @@ import {
   formatPercent,
   formatShape,
 } from "../core/format.ts";
+import { estimateLines } from "./estimate-table.ts";
 import { print, printError, showStatus } from "./output.ts";
 import { profileLines } from "./profile-table.ts";
 
@@ -28,8 +29,9 @@ function scores({ accuracy, loss }: Metrics): string {
   return `accuracy ${formatPercent(accuracy)}  test loss ${loss.toFixed(4)}`;
 }
 
-function details({ validation, epsilon, dropped, late }: RoundEvent): string {
+function details({ validation, clientModels, epsilon, dropped, late }: RoundEvent): string {
   return [
+    clientModels && `  clients alone ${formatPercent(clientModels.accuracy)}`,
     validation && `  validation ${formatPercent(validation.accuracy)}`,
     epsilon !== undefined && `  ε ${epsilon.toPrecision(3)}`,
     dropped.length > 0 && `  ${dropped.length} dropped out`,
@@ -79,10 +81,17 @@ export class TextReporter {
             `${formatShape(event.shape)}`,
           `Classes (${event.classes.length}): ${formatList(event.classes, 10)}`,
         ];
-      case "model":
+      case "model": {
+        const { arch, parameters, memoryBytes, server } = event;
         return [
-          `Model: ${event.arch}, ${formatCount(event.parameters)} parameters, ${formatBytes(event.memoryBytes)} a worker`,
+          `${server ? "Client model" : "Model"}: ${arch}, ${formatCount(parameters)} parameters, ${formatBytes(memoryBytes)} a worker`,
+          ...(server
+            ? [`Server model: ${formatCount(server.parameters)} parameters, ${formatBytes(server.memoryBytes)}`]
+            : []),
         ];
+      }
+      case "estimate":
+        return estimateLines(event, this.command === "train" ? "epoch" : "round");
       case "baseline":
         return [`Before round 1  ${scores(event)}`];
       case "round":
@@ -96,7 +105,7 @@ export class TextReporter {
       case "tuned":
         return [`${event.product}: ${describeTuning(event)}`];
       case "done":
-        return [ending(event)];
+        return this.options.dryRun ? ["Nothing was trained."] : [ending(event)];
       default:
         return [];
     }

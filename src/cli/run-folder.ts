@@ -3,8 +3,20 @@ import { InputError } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { newRunRecord } from "../experiment/run-record.ts";
 import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
+import { CLI_FLAGS } from "./flags.ts";
 
 const FILES = { record: "run.json", log: "events.jsonl", weights: "model.safetensors" };
+
+/** A folder for a run of that name. A launch line is often run again, so a name that is taken gets a number. */
+export async function namedFolder(name?: string, parent?: string): Promise<string | undefined> {
+  if (name === undefined && parent === undefined) return undefined;
+  const plain = (name ?? "run").replace(/[^\p{L}\p{N}_.+-]|^[.-]/gu, "_").slice(0, 80);
+  for (let number = 1; ; number++) {
+    const folder = join(parent ?? CLI_FLAGS.modelDir.default, number > 1 ? `${plain}-${number}` : plain);
+    const entries = await Array.fromAsync(Deno.readDir(folder)).catch(() => []);
+    if (entries.length === 0) return folder;
+  }
+}
 
 /** What `--out` writes: a log that grows as the run goes, and at its end the whole record and the weights. */
 export class RunFolder {

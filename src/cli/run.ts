@@ -5,17 +5,18 @@ import type { DoneEvent, Emit } from "../core/events.ts";
 import { formatPercent } from "../core/format.ts";
 import type { Inputs } from "../experiment/inputs.ts";
 import type { Command } from "../experiment/option.ts";
-import type { Options } from "../experiment/options.ts";
-import { resolveExperiment } from "../experiment/resolve.ts";
+import { flagOf, type Options } from "../experiment/options.ts";
+import { type Experiment, resolveExperiment } from "../experiment/resolve.ts";
 import { type Outcome, runExperiment } from "../experiment/runner.ts";
 import { builtIn } from "../federated/registry.ts";
 import { denoPlatform } from "../platform/deno.ts";
 import { diskSource, requireDiskFile, requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { Chromium } from "./chromium.ts";
+import type { CliFlags } from "./flags.ts";
 import { watchInterrupts } from "./interrupts.ts";
 import { printError } from "./output.ts";
 import type { Invocation } from "./parse.ts";
-import { RunFolder } from "./run-folder.ts";
+import { namedFolder, RunFolder } from "./run-folder.ts";
 
 const MISSED_ACCURACY = 3;
 
@@ -48,11 +49,24 @@ function judge({ accuracy }: DoneEvent, minAccuracy?: number): number {
   return MISSED_ACCURACY;
 }
 
+function withoutOutputs({ warnings }: Experiment, flags: CliFlags): CliFlags {
+  const { save, out, modelDir, minAccuracy, ...rest } = flags;
+  for (const [name, value] of Object.entries({ save, out, modelDir, minAccuracy })) {
+    if (value !== undefined) warnings.push(`${flagOf(name)} has no effect, because --dry-run is set.`);
+  }
+  return rest;
+}
+
 /** The commands that run an experiment. Returns the exit code. */
-export async function runCommand(command: Command, { flags, given }: Invocation, report: Emit): Promise<number> {
-  const experiment = resolveExperiment({ command, preset: flags.preset, given });
+export async function runCommand(command: Command, invocation: Invocation, report: Emit): Promise<number> {
+  const experiment = resolveExperiment({ command, preset: invocation.flags.preset, given: invocation.given });
   const inputs = await findInputs(experiment.options);
-  const folder = flags.out ? await RunFolder.claim(flags.out) : undefined;
+  const { dryRun, spid } = experiment.options;
+  const flags = dryRun ? withoutOutputs(experiment, invocation.flags) : invocation.flags;
+  const out = dryRun ? undefined : (flags.out ?? (await namedFolder(spid, flags.modelDir)));
+  if (flags.out && flags.modelDir) experiment.warnings.push("--model-dir has no effect, because --out is set.");
+  const folder = out ? await RunFolder.claim(out) : undefined;
+  if (out && !flags.out && !flags.json) printError(`The run's folder is ${out}`);
   for (const path of [flags.save, flags.savePartition]) if (path) await requireWritable(path);
   const written = [flags.save, flags.savePartition, ...(folder?.paths ?? [])].flatMap((path) =>
     path ? resolve(path) : [],

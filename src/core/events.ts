@@ -33,6 +33,35 @@ export interface ModelEvent {
   parameters: number;
   /** GPU memory for each worker. */
   memoryBytes: number;
+  /** Under FedGKT the fields above are a client's. The server's model is on the first worker. */
+  server?: { parameters: number; memoryBytes: number };
+}
+
+export interface ModelEstimate {
+  role: "model" | "client" | "server";
+  parameters: number;
+  /** Of a forward pass over one sample. Training takes three times as many. */
+  flopsPerSample: number;
+  /** GPU memory for one copy, and the workers that hold one. */
+  memoryBytes: number;
+  workers: number;
+  partSize: number;
+}
+
+/** What `--dry-run` finds. FLOPs, traffic and time are for the whole run. */
+export interface EstimateEvent {
+  event: "estimate";
+  models: ModelEstimate[];
+  /** Or epochs. */
+  rounds: number;
+  flops: number;
+  gpuBytes: number;
+  hostBytes: number;
+  /** Those two together. */
+  memoryBytes: number;
+  bytesUp: number;
+  bytesDown: number;
+  seconds: number;
 }
 
 /** All that decides which kernels a step runs. */
@@ -85,6 +114,8 @@ export interface Evaluation extends Metrics {
   /** The accuracy on each client's own mix of classes. */
   clientAccuracy: (number | null)[];
   validation?: Metrics;
+  /** Under FedGKT, the clients' small models on their own. */
+  clientModels?: Metrics;
 }
 
 /** The model as it is before round one. */
@@ -114,6 +145,9 @@ export interface RoundEvent extends Evaluation {
   dropped: number[];
   late: number[];
   rejected: number[];
+  /** Under FedGKT, the server's training loss and learning rate. */
+  serverLoss?: number;
+  serverLr?: number;
   /** Under differential privacy, the budget spent so far. */
   epsilon?: number;
   /** Since the run began, on the simulated clock. */
@@ -213,6 +247,7 @@ export type RunEvent =
   | StartEvent
   | DatasetEvent
   | ModelEvent
+  | EstimateEvent
   | PlanEvent
   | TunedEvent
   | PartitionEvent

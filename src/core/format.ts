@@ -10,6 +10,11 @@ export function formatBytes(bytes: number): string {
   return `${(bytes / 1024 ** power).toFixed(power === 0 ? 0 : 1)} ${units[power]}`;
 }
 
+export function formatFlops(flops: number): string {
+  const power = Math.min(6, Math.floor(Math.log10(Math.max(1, flops)) / 3));
+  return `${Number((flops / 1000 ** power).toPrecision(3))} ${["", "k", "M", "G", "T", "P", "E"][power]}FLOP`;
+}
+
 export function formatPercent(fraction: number): string {
   return `${(fraction * 100).toFixed(1)}%`;
 }
@@ -19,6 +24,7 @@ export function formatDuration(seconds: number): string {
   const minutes = Math.floor(whole / 60);
   if (minutes === 0) return `${whole} s`;
   if (minutes < 60) return `${minutes} min ${whole % 60} s`;
+  if (minutes >= 100 * 60) return `${formatCount(Math.round(minutes / 60 / 24))} days`;
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 

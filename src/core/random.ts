@@ -41,7 +41,7 @@ export class Random {
   }
 
   /** Fisher–Yates, in place. */
-  shuffle<T extends number[] | Uint32Array>(items: T): T {
+  shuffle<T extends unknown[] | Uint32Array>(items: T): T {
     for (let i = items.length - 1; i > 0; i--) {
       const j = this.integer(i + 1);
       [items[i], items[j]] = [items[j], items[i]];

@@ -11,11 +11,23 @@ const KNOWN = {
   "fashion-mnist": { shape: [28, 28, 1], classes: FASHION_CLASSES, firstLabels: "9,0,0,3,0,2,7,2,5,5" },
   mnist: { shape: [28, 28, 1], classes: range(10).map(String), firstLabels: "5,0,4,1,9,2,1,3,1,4" },
   cifar10: { shape: [32, 32, 3], classes: CIFAR10_CLASSES, firstLabels: "6,9,9,4,1,1,2,7,8,3" },
+  cifar100: { shape: [32, 32, 3], classes: range(100).map(String), firstLabels: "19,29,0,11,1,86,90,28,23,31" },
 };
 
 export type KnownDataset = keyof typeof KNOWN;
 
 export const KNOWN_DATASETS = Object.keys(KNOWN) as KnownDataset[];
+
+/** A stand-in for planning: it has the dataset's sizes and evenly spread labels, and no pixels. */
+export function outlineOf(name: KnownDataset): Dataset {
+  const { shape, classes } = KNOWN[name];
+  const split = (length: number) => ({
+    images: new Uint8Array(),
+    labels: new Uint32Array(length).map((_, index) => index % classes.length),
+  });
+  const train = split(name.startsWith("cifar") ? 50_000 : 60_000);
+  return { name, shape: [shape[0], shape[1], shape[2]], classes, train, test: split(10_000) };
+}
 
 /** Names the classes of a dataset that is a known one, and refuses one that is not the `expected` one. */
 export function identify(dataset: Dataset, expected?: KnownDataset): Dataset {
@@ -23,7 +35,8 @@ export function identify(dataset: Dataset, expected?: KnownDataset): Dataset {
     KNOWN[name].shape.join() === dataset.shape.join() && dataset.classes.length <= KNOWN[name].classes.length;
   const firstLabels = dataset.train.labels.subarray(0, 10).join();
   const found = KNOWN_DATASETS.find((name) => fits(name) && KNOWN[name].firstLabels === firstLabels);
-  if (expected && (!fits(expected) || (found && found !== expected))) {
+  const isCifar10 = expected === "cifar100" && dataset.classes.join() === CIFAR10_CLASSES.join();
+  if (expected && (!fits(expected) || (found && found !== expected) || isCifar10)) {
     const holds = found ?? `${formatShape(dataset.shape)} images in ${dataset.classes.length} classes`;
     throw new InputError(
       `--dataset asks for ${expected}, but ${dataset.name} holds ${holds}. Change one, or drop --dataset.`,

@@ -2,14 +2,14 @@ import { InputError } from "../core/errors.ts";
 import { formatList } from "../core/format.ts";
 import type { Platform, Source, SourceFile } from "../core/platform.ts";
 import { baseName, unpack } from "./archives.ts";
-import { cifar } from "./cifar.ts";
+import { cifar, cifar100 } from "./cifar.ts";
 import type { Dataset } from "./dataset.ts";
 import type { DatasetFormat } from "./format.ts";
 import { idx } from "./idx.ts";
 import { identify, type KnownDataset } from "./known.ts";
 import { npz } from "./npz.ts";
 
-const FORMATS: DatasetFormat[] = [idx, cifar, npz];
+const FORMATS: DatasetFormat[] = [idx, cifar, cifar100, npz];
 const ARCHIVE = /\.(npz|zip|tar|tar\.gz|tgz)$/i;
 
 /** The files of one folder that are in one format. */
@@ -43,7 +43,7 @@ async function packedCandidates({ files }: Source): Promise<Candidate[]> {
 async function readOne(name: string, candidates: Candidate[], expected?: KnownDataset): Promise<Dataset> {
   if (candidates.length === 0) {
     throw new InputError(
-      `Found no dataset in ${name}. Shoal reads a folder of IDX files, CIFAR-10's binary form as a folder or ` +
+      `Found no dataset in ${name}. Shoal reads a folder of IDX files, CIFAR's binary form as a folder or ` +
         ".tar.gz, and .npz files with x_train, y_train, x_test and y_test.",
     );
   }

@@ -62,21 +62,18 @@ const shards: Partitioner = (labels, { clients, shardsPerClient, seed }) => {
   );
 };
 
-/** NIID-Bench's #C = k: a class is shared evenly among the clients that hold it. Here every class gets a holder. */
-const classes: Partitioner = (labels, { clients, classesPerClient, seed }) => {
-  const random = new Random(seed, "partition");
-  const groups = byClass(labels);
-  if (classesPerClient > groups.length || clients * classesPerClient < groups.length) {
-    const least = divideUp(groups.length, clients);
-    throw new InputError(
-      `With ${groups.length} classes and ${clients} clients, --classes-per-client must be from ${least} to ${groups.length}.`,
-    );
-  }
+/** A class is shared evenly among its holders. `countOf` says how many a client holds, of which `fewest` are assigned. */
+function dealClasses(
+  groups: number[][],
+  clients: number,
+  random: Random,
+  countOf: (fewest: number) => number,
+): number[][] {
   const result = range(clients).map((): number[] => []);
   const holders = groups.map((): number[][] => []);
   result.forEach((shard, client) => {
     const own = range(groups.length).filter((group) => group % clients === client || group === client % groups.length);
-    for (const group of [...new Set([...own, ...random.shuffle(range(groups.length))])].slice(0, classesPerClient))
+    for (const group of [...new Set([...own, ...random.shuffle(range(groups.length))])].slice(0, countOf(own.length)))
       holders[group].push(shard);
   });
   groups.forEach((samples, group) => {
@@ -87,6 +84,24 @@ const classes: Partitioner = (labels, { clients, classesPerClient, seed }) => {
     );
   });
   return result.map((shard) => random.shuffle(shard));
+}
+
+/** NIID-Bench's #C = k. */
+const classes: Partitioner = (labels, { clients, classesPerClient, seed }) => {
+  const groups = byClass(labels);
+  if (classesPerClient > groups.length || clients * classesPerClient < groups.length) {
+    const least = divideUp(groups.length, clients);
+    throw new InputError(
+      `With ${groups.length} classes and ${clients} clients, --classes-per-client must be from ${least} to ${groups.length}.`,
+    );
+  }
+  return dealClasses(groups, clients, new Random(seed, "partition"), () => classesPerClient);
+};
+
+/** FedDCT's "quantity_skew": each client draws how many classes it holds, from one to all but one. */
+const someClasses: Partitioner = (labels, { clients, seed }) => {
+  const [groups, random] = [byClass(labels), new Random(seed, "partition")];
+  return dealClasses(groups, clients, random, (fewest) => Math.max(fewest, 1 + random.integer(groups.length - 1)));
 };
 
 /** Every client has the same mix of labels, and a share of the samples drawn from a Dirichlet distribution. */
@@ -102,6 +117,7 @@ export const PARTITIONS = {
   dirichlet,
   shards,
   classes,
+  "some-classes": someClasses,
   quantity,
   contiguous: (labels, { clients }) => deal(range(labels.length), clients),
 } satisfies Record<string, Partitioner>;

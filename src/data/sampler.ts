@@ -1,7 +1,7 @@
 import { divideUp, range } from "../core/math.ts";
 
 /** Consecutive batches. The last is short where the samples do not divide evenly. */
-export function batchesOf(samples: readonly number[], batchSize: number): number[][] {
+export function batchesOf<T>(samples: readonly T[], batchSize: number): T[][] {
   return range(divideUp(samples.length, batchSize)).map((index) =>
     samples.slice(index * batchSize, (index + 1) * batchSize),
   );

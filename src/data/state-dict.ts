@@ -16,7 +16,9 @@ function pixelsAndChannels(shape: readonly number[]): [number, number] {
   return [shape.length === 4 ? shape[1] * shape[2] : 1, shape[shape.length - 1]];
 }
 
-export function saveWeights(model: Model, weights: Weights, arch: string): Uint8Array<ArrayBuffer> {
+export type StateDict = Map<string, StoredTensor>;
+
+export function stateDictOf(model: Model, weights: Weights): StateDict {
   const tensors = new Map<string, StoredTensor>();
   for (const [{ name, shape, offset, length }, { arena, torchShape }] of model.variables) {
     const values = weights[arena].subarray(offset, offset + length);
@@ -28,7 +30,15 @@ export function saveWeights(model: Model, weights: Weights, arch: string): Uint8
       tensors.set(name.replace(/running_var$/, COUNTER), { dtype: "I64", shape: [], bytes: counter });
     }
   }
+  return tensors;
+}
+
+export function encodeStateDict(tensors: StateDict, arch: string): Uint8Array<ArrayBuffer> {
   return encodeSafetensors({ tensors, metadata: { format: "pt", shoal_format: FORMAT_VERSION, arch } });
+}
+
+export function saveWeights(model: Model, weights: Weights, arch: string): Uint8Array<ArrayBuffer> {
+  return encodeStateDict(stateDictOf(model, weights), arch);
 }
 
 /** DistributedDataParallel and torch.compile put a prefix on every name. */
@@ -36,9 +46,17 @@ function withoutWrapperPrefix(name: string): string {
   return name.replace(/^((module|_orig_mod)\.)+/, "");
 }
 
+export function decodeStateDict(path: string, file: Uint8Array): StateDict {
+  return new Map(
+    [...decodeSafetensors(path, file).tensors].map(([name, tensor]) => [withoutWrapperPrefix(name), tensor]),
+  );
+}
+
 export function loadWeights(model: Model, path: string, file: Uint8Array): Weights {
-  const stored = [...decodeSafetensors(path, file).tensors];
-  const tensors = new Map(stored.map(([name, tensor]) => [withoutWrapperPrefix(name), tensor]));
+  return weightsFrom(model, path, decodeStateDict(path, file));
+}
+
+export function weightsFrom(model: Model, path: string, tensors: StateDict): Weights {
   const names = [...model.variables.keys()].map(({ name }) => name);
   const mismatch = (problem: string): InputError =>
     new InputError(`${path} does not fit the model: ${problem}. Check --arch, --num-classes and the data.`);

@@ -3,26 +3,32 @@
 import { proxy } from "comlink";
 import type { RunEvent } from "../core/events.ts";
 import { divideUp, sum } from "../core/math.ts";
+import { saveWeights } from "../data/state-dict.ts";
 import { stepsPerEpoch } from "../train/data-parallel.ts";
 import { ProgressMeter } from "../train/progress.ts";
+import { estimateTraining } from "./estimate.ts";
 import { federate } from "./federate.ts";
 import type { Command } from "./option.ts";
 import type { Session, Setting } from "./session.ts";
+import { startWeights } from "./start-weights.ts";
 
 async function train(session: Session, setting: Setting): Promise<void> {
-  const { options, dataset, weights, emit } = setting;
+  const { options, dataset, model, emit } = setting;
   const { ranks, batchSize, printEvery } = options;
   const samples = dataset.train.labels.length;
   const perEpoch = stepsPerEpoch(samples, ranks, batchSize);
   const steps = options.steps ?? options.epochs * perEpoch;
   const epochs = Math.max(1, divideUp(steps, perEpoch));
-  setting.summary.steps = 0;
-  const capacity = Math.min(batchSize, divideUp(samples, ranks));
-  const pool = await session.openPool(setting, ranks, {
-    batchSize: capacity,
+  const shape = {
+    batchSize: Math.min(batchSize, divideUp(samples, ranks)),
     exchangeGradients: ranks > 1,
     evaluates: true,
-  });
+  };
+  const weights = await startWeights(setting);
+  if (options.dryRun) return estimateTraining(setting, shape, { steps, epochs });
+  setting.summary.steps = 0;
+  setting.safetensors = () => saveWeights(model, weights, options.arch);
+  const pool = await session.openPool(setting, ranks, shape);
 
   session.waitForWorkers = true;
   const meter = new ProgressMeter(emit, {
@@ -44,7 +50,8 @@ async function train(session: Session, setting: Setting): Promise<void> {
 }
 
 async function benchmark(session: Session, setting: Setting): Promise<void> {
-  const { options, weights, summary, emit } = setting;
+  const { options, summary, emit } = setting;
+  const weights = await startWeights(setting);
   const { ranks, batchSize, numWarmupBatches, numBatchesPerIter, numIters } = options;
   const pool = await session.openPool(setting, ranks, { batchSize, exchangeGradients: ranks > 1, evaluates: false });
   const trained = (numWarmupBatches + numIters * numBatchesPerIter) * batchSize * ranks;
@@ -68,8 +75,7 @@ async function benchmark(session: Session, setting: Setting): Promise<void> {
     }
     if (!options.profile) return;
     meter.describe = () => ({ activity: "Profiling" });
-    const [profile] = await pool.all(async (worker, rank) => (rank === 0 ? worker.profile() : undefined));
-    if (profile) emit(profile);
+    emit(await pool.first((worker) => worker.profile()));
   } finally {
     meter.close();
   }

@@ -6,12 +6,17 @@ import { pickSamples, type Split } from "../data/dataset.ts";
 import { labelCounts, PARTITIONS } from "../data/partition.ts";
 import { encodePartition, readPartition } from "../data/partition-file.ts";
 import type { Algorithm } from "../federated/algorithm.ts";
+import { Averaging } from "../federated/averaging.ts";
 import { ClientStore } from "../federated/client-store.ts";
-import { requireCoherent } from "../federated/federation.ts";
+import { type Federation, requireCoherent } from "../federated/federation.ts";
+import { Transfer } from "../federated/gkt/transfer.ts";
 import { Population } from "../federated/population.ts";
+import type { Protocol } from "../federated/protocol.ts";
 import { createAlgorithm } from "../federated/registry.ts";
 import { Server } from "../federated/server.ts";
+import { estimateFederation } from "./estimate.ts";
 import type { Session, Setting } from "./session.ts";
+import { startPair, startWeights } from "./start-weights.ts";
 
 async function partition({ options, dataset, inputs }: Setting, algorithm: Algorithm): Promise<number[][]> {
   const { labels } = dataset.train;
@@ -37,6 +42,17 @@ function holdOut(shards: number[][], { options, dataset }: Setting): { shards: n
   };
 }
 
+/** Reads the first weights at once, so that a bad file is refused before any worker starts. */
+async function protocolOf(setting: Setting): Promise<(federation: Federation) => Protocol> {
+  const { server } = setting;
+  if (server) {
+    const pair = await startPair(setting, server);
+    return (federation) => new Transfer(federation, server, pair);
+  }
+  const weights = await startWeights(setting);
+  return (federation) => new Averaging(federation, weights);
+}
+
 export async function federate(session: Session, setting: Setting): Promise<void> {
   const { dataset, model, inputs, emit } = setting;
   const { labels } = dataset.train;
@@ -46,7 +62,8 @@ export async function federate(session: Session, setting: Setting): Promise<void
   setting.partition = encodePartition(dealt, labels.length);
   const { shards, validation } = holdOut(dealt, setting);
   const population = new Population(shards, options);
-  requireCoherent({ model, algorithm, population, options });
+  const arrangement = { model, algorithm, population, options };
+  requireCoherent(arrangement);
   emit({
     event: "partition",
     labelCounts: shards.map((shard) => labelCounts(shard, labels, dataset.classes.length)),
@@ -59,23 +76,23 @@ export async function federate(session: Session, setting: Setting): Promise<void
     emit({ event: "warning", message: `${idle} got no samples, and will sit out.` });
   }
 
-  setting.summary.rounds = 0;
   const largest = shards.reduce((most, { length }) => Math.max(most, length), 0);
   const batchSize = algorithm.fullBatch ? largest : Math.min(options.batchSize, largest);
-  const pool = await session.openPool(setting, Math.min(options.workers, active), {
-    batchSize,
-    exchangeGradients: false,
-    evaluates: true,
-  });
+  const shape = { batchSize, exchangeGradients: false, evaluates: true };
+  const workers = Math.min(options.workers, active);
+  const protocolFor = await protocolOf(setting);
+  if (options.dryRun) return estimateFederation(setting, arrangement, { shape, workers, validation });
+
+  setting.summary.rounds = 0;
+  const pool = await session.openPool(setting, workers, shape);
   const store = new ClientStore(session.platform, options.stateBudget);
-  const server = new Server(
-    { pool, model, dataset, validation, algorithm, population, store, options, emit },
-    setting.weights,
-  );
+  const federation = { ...arrangement, pool, dataset, validation, store, emit };
+  const protocol = protocolFor(federation);
+  const server = new Server(federation, protocol);
   try {
     await server.run();
   } finally {
     setting.summary.rounds = server.round;
-    setting.weights = await server.finalWeights().finally(() => store.close());
+    setting.safetensors = await protocol.finalWeights(options.arch).finally(() => store.close());
   }
 }

@@ -20,7 +20,7 @@ import {
 } from "./option-types.ts";
 
 export const MAX_WORKERS = 32;
-const MAX_CLIENTS = 100_000;
+export const MAX_CLIENTS = 100_000;
 
 export const federation = {
   algorithm: option(
@@ -30,6 +30,15 @@ export const federation = {
     "How clients train, and how the server combines their updates.",
   ),
   clients: option("Clients", integer(1, MAX_CLIENTS), 10, "How many clients share the training data."),
+  numClusters: optional("Clusters", integer(1, MAX_CLIENTS), "Sets the clients to this many times the split factor.", {
+    flagOnly: true,
+  }),
+  fixedCluster: option(
+    "Fixed clusters",
+    boolean,
+    false,
+    "Keep neighbouring clients together. Off, clusters are drawn anew in each round.",
+  ),
   rounds: option("Rounds", integer(0, 1e6), 10, "How many times the clients train and the server averages."),
   localEpochs: option(
     "Local epochs",
@@ -37,11 +46,17 @@ export const federation = {
     1,
     "Passes that a client makes over its own data in a round.",
   ),
+  keepMomentum: option(
+    "Keep momentum",
+    boolean,
+    false,
+    "A client keeps its optimizer's state between rounds. It is the default with fedgkt and feddct.",
+  ),
   partition: option(
     "Partition",
     keyOf(PARTITIONS),
     "dirichlet",
-    "How samples are dealt: at random (iid), with skewed labels (dirichlet, shards, classes), in skewed amounts (quantity) or in file order (contiguous).",
+    "How samples are dealt: at random (iid), with skewed labels (dirichlet, shards, classes, some-classes), in skewed amounts (quantity) or in file order (contiguous).",
   ),
   alpha: option(
     "Dirichlet α",
@@ -87,7 +102,7 @@ export const algorithms = {
     "Server rate",
     positive,
     1,
-    "The size of the server's step. The default is 0.1 for fedadam and fedadagrad, and 0.01 for fedyogi.",
+    "The size of the server's step. The default is 0.1 for fedadam and fedadagrad, 0.01 for fedyogi and 0.02 for fedgkt.",
   ),
   serverMomentum: option("Server momentum", belowOne, 0.9, "The momentum of fedavgm, and β₁ of fedadam and fedyogi."),
   serverBeta2: option("Server β₂", belowOne, 0.99, "How slowly fedadam and fedyogi forget an update's size."),
@@ -115,13 +130,49 @@ export const algorithms = {
     integer(1, MAX_CLIENTS),
     "Updates that multikrum averages. Unset, it is all but f.",
   ),
+  temperature: option(
+    "Temperature",
+    number("from 0.01 to 1,000", (value) => value >= 0.01 && value <= 1000),
+    3,
+    "Softens the logits that fedgkt distils.",
+  ),
+  clientKdWeight: option(
+    "Clients distil",
+    nonNegative,
+    1,
+    "The weight of the server's logits in a fedgkt client's loss.",
+  ),
+  serverKdWeight: option(
+    "Server distils",
+    nonNegative,
+    0,
+    "The weight of the clients' logits in the fedgkt server's loss.",
+  ),
+  serverEpochs: option(
+    "Server epochs",
+    integer(1, 10_000),
+    1,
+    "Passes that the fedgkt server makes in a round. Clients upload for each.",
+  ),
+  serverOrder: option(
+    "Server order",
+    choice(["mixed", "by-client"]),
+    "mixed",
+    "The fedgkt server mixes clients in its batches, or takes them in turn as the reference does.",
+  ),
+  serverPatience: option(
+    "Server patience",
+    integer(0, 1e6),
+    10,
+    "After more rounds than this with no gain in validation accuracy, or else in training accuracy, the fedgkt server's rate falls tenfold.",
+  ),
 };
 
 export const population = {
   numSelected: optional(
     "Clients a round",
     integer(1, MAX_CLIENTS),
-    "Clients drawn for each round, or at work at once under fedbuff. Unset, it is all of them.",
+    "Clients or clusters drawn for each round, or at work at once under fedbuff. Unset, it is all of them.",
   ),
   dropout: option("Dropout", fraction, 0, "The chance that a selected client never answers."),
   stragglers: option("Stragglers", fraction, 0, "The share of the clients that are slow."),

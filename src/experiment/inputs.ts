@@ -3,6 +3,7 @@ import { formatCount } from "../core/format.ts";
 import { product } from "../core/math.ts";
 import type { Platform, Source, SourceFile } from "../core/platform.ts";
 import { type Dataset, limitDataset } from "../data/dataset.ts";
+import { outlineOf } from "../data/known.ts";
 import { loadDataset, loadSample } from "../data/load.ts";
 import { findModel } from "../models/registry.ts";
 import type { ImageShape } from "../nn/model.ts";
@@ -21,11 +22,21 @@ export interface Inputs {
 
 const MAX_SYNTHETIC_BYTES = 2 ** 30;
 
+async function findData({ dataset, dryRun }: Options, { data }: Inputs, platform: Platform): Promise<Dataset> {
+  if (data) return loadDataset(data, dataset);
+  if (!dataset || dataset === "fashion-mnist") return loadSample(platform);
+  if (dryRun) return outlineOf(dataset);
+  throw new InputError(`Shoal does not include ${dataset}. Download it, and give its path with --data.`);
+}
+
 export async function trainingData(options: Options, inputs: Inputs, platform: Platform): Promise<Dataset> {
-  if (!inputs.data && options.dataset && options.dataset !== "fashion-mnist") {
-    throw new InputError(`Shoal does not include ${options.dataset}. Download it, and give its path with --data.`);
+  const dataset = await findData(options, inputs, platform);
+  const [height, width] = dataset.shape;
+  if (options.cropSize !== undefined && (options.cropSize !== height || options.cropSize !== width)) {
+    throw new InputError(
+      `--crop-size is ${options.cropSize}, but the images are ${height}×${width}, and Shoal does not resize them.`,
+    );
   }
-  const dataset = await (inputs.data ? loadDataset(inputs.data, options.dataset) : loadSample(platform));
   const classes = dataset.classes.length;
   if (options.numClasses !== undefined && options.numClasses < classes) {
     throw new InputError(`--num-classes is ${options.numClasses}, but ${dataset.name} has ${classes} classes.`);

@@ -80,3 +80,14 @@ export function text(expects: string, choices?: readonly string[]): OptionType<s
 }
 
 export const path: OptionType<string> = { ...text("a path"), kind: "path" };
+
+export const wholeNumbers: OptionType<number[]> = {
+  kind: "text",
+  expects: "whole numbers with commas between",
+  schema: v.pipe(
+    v.unknown(),
+    v.transform(String),
+    v.regex(/^\s*\d+(\s*,\s*\d+)*\s*$/),
+    v.transform((list) => list.split(",").map(Number)),
+  ),
+};

@@ -11,9 +11,11 @@ export interface Option<T = unknown> {
   help: string;
   /** Where they are fewer than its group's. */
   commands?: readonly Command[];
+  /** The page has no field for it. */
+  flagOnly?: boolean;
 }
 
-type Details = Pick<Option, "commands">;
+type Details = Pick<Option, "commands" | "flagOnly">;
 
 export function option<T extends {}>(
   label: string,

@@ -7,11 +7,10 @@ import { SCHEDULES } from "../graph/target.ts";
 import { MODEL_NAMES } from "../models/registry.ts";
 import { NORMS } from "../nn/layers.ts";
 import { OPTIMIZERS } from "../nn/optimizers.ts";
-import { LR_SCHEDULES } from "../nn/schedules.ts";
-import { AUGMENTATIONS } from "../train/feeder.ts";
 import { algorithms, federation, MAX_WORKERS, population, privacy } from "./federated-options.ts";
 import { COMMANDS, type Command, type Option, option, optional } from "./option.ts";
-import { belowOne, boolean, choice, integer, keyOf, nonNegative, path, positive, text } from "./option-types.ts";
+import { belowOne, boolean, choice, integer, nonNegative, path, positive, text } from "./option-types.ts";
+import { augmentation, coTraining, schedule } from "./recipe-options.ts";
 
 const BILLION = 1e9;
 const TRAINING = { commands: ["federate", "train"] } as const;
@@ -68,6 +67,13 @@ const model = {
     "batch",
     "A ResNet's layers of normalisation. Group norm has two groups, and is the default with --dp-clip.",
   ),
+  splitFactor: option(
+    "Split factor",
+    integer(1, 32),
+    1,
+    "Divide the model into an ensemble of this many narrow branches. A cluster has as many clients. With feddct the default is 2.",
+  ),
+  singleBranch: option("Single branch", boolean, false, "Train one of those branches alone."),
   init: optional("Initial weights", path, "A safetensors file to start from, in PyTorch's layouts.", TRAINING),
 };
 
@@ -75,18 +81,11 @@ const data = {
   data: optional(
     "Data",
     path,
-    "IDX files, CIFAR-10's binary form or a Keras .npz. Unset, it is the embedded Fashion-MNIST sample.",
+    "IDX files, CIFAR's binary form or a Keras .npz. Unset, it is the embedded Fashion-MNIST sample.",
   ),
   dataset: optional("Dataset", choice(KNOWN_DATASETS), "What the data must be. Finding something else is an error."),
   trainLimit: optional("Training limit", integer(1, BILLION), "Use only the first training images.", TRAINING),
   testLimit: optional("Test limit", integer(1, BILLION), "Use only the first test images.", TRAINING),
-  augment: option(
-    "Augmentation",
-    keyOf(AUGMENTATIONS),
-    "none",
-    "Flip at random, crop at random after padding by four pixels, or both.",
-    TRAINING,
-  ),
   normalize: option(
     "Normalise",
     boolean,
@@ -107,25 +106,32 @@ const optimisation = {
     "The size of a step. With adam and adamw the default is 0.001.",
     STEPPING,
   ),
-  momentum: option("Momentum", belowOne, 0.9, "SGD's momentum. A client's starts from zero in each round.", STEPPING),
+  momentum: option("Momentum", belowOne, 0.9, "SGD's momentum.", STEPPING),
   nesterov: option("Nesterov", boolean, false, "Use Nesterov's form of momentum.", STEPPING),
-  weightDecay: option(
-    "Weight decay",
-    nonNegative,
-    0,
-    "Shrinks every parameter, biases and batch-norm scales included.",
-    STEPPING,
-  ),
-  schedule: option(
-    "Schedule",
-    keyOf(LR_SCHEDULES),
-    "constant",
-    "How the learning rate falls, by round or by step. The step schedule divides by ten at a half and at three quarters.",
-    TRAINING,
-  ),
+  weightDecay: option("Weight decay", nonNegative, 0, "Shrinks the parameters, batch-norm scales included.", STEPPING),
+  wdAll: option("Decay biases", boolean, true, "Off, weight decay spares the biases.", STEPPING),
 };
 
 const run = {
+  spid: optional(
+    "Run name",
+    text("a name"),
+    "Names the run. On the command line it also names the run's folder, under --model-dir.",
+    { ...TRAINING, flagOnly: true },
+  ),
+  isFed: optional(
+    "Launch line",
+    boolean,
+    "Makes the recipe of FedDCT and EdgeFLite the default. With 0, the training is central.",
+    { ...TRAINING, flagOnly: true },
+  ),
+  dryRun: option(
+    "Dry run",
+    boolean,
+    false,
+    "Report the models, FLOPs, memory, traffic and estimated time, and train nothing.",
+    { ...TRAINING, flagOnly: true },
+  ),
   seed: option(
     "Seed",
     integer(0, Number.MAX_SAFE_INTEGER),
@@ -178,7 +184,10 @@ export const OPTION_GROUPS: { title: string; commands: readonly Command[]; optio
   { title: "Timing", commands: ["benchmark", "tune"], options: timing },
   { title: "Model", commands: COMMANDS, options: model },
   { title: "Data", commands: [...TRAINING.commands, "tune"], options: data },
+  { title: "Augmentation", ...TRAINING, options: augmentation },
   { title: "Optimisation", commands: COMMANDS, options: optimisation },
+  { title: "Schedule", ...TRAINING, options: schedule },
+  { title: "Co-training", ...TRAINING, options: coTraining },
   { title: "Run", commands: COMMANDS, options: run },
 ];
 
@@ -191,7 +200,10 @@ export const OPTIONS = {
   ...timing,
   ...model,
   ...data,
+  ...augmentation,
   ...optimisation,
+  ...schedule,
+  ...coTraining,
   ...run,
 };
 

@@ -1,12 +1,15 @@
 import * as v from "valibot";
 import { InputError } from "../core/errors.ts";
-import { builtIn } from "../federated/registry.ts";
-import { findModel } from "../models/registry.ts";
-import { algorithms } from "./federated-options.ts";
+import { formatCount } from "../core/format.ts";
+import { builtIn, kindOf } from "../federated/registry.ts";
+import { designOf } from "./blueprint.ts";
+import { algorithms, MAX_CLIENTS } from "./federated-options.ts";
+import { ADAM_LR, launchDefaults } from "./launch-line.ts";
 import type { Command } from "./option.ts";
 import type { OptionType } from "./option-types.ts";
 import { COMMAND_DEFAULTS, flagOf, namesFor, OPTIONS, type OptionName, type Options } from "./options.ts";
 import { PRESETS, type PresetName } from "./presets.ts";
+import { coTraining } from "./recipe-options.ts";
 
 /** What the user asked for, before it is checked. */
 export interface Request {
@@ -20,8 +23,6 @@ export interface Experiment {
   options: Options;
   warnings: string[];
 }
-
-const ADAM_LR = 0.001;
 
 export function parseValue<T>(name: string, type: OptionType<T>, value: unknown): T {
   const parsed = v.safeParse(type.schema, value);
@@ -42,10 +43,23 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
     [options.partition !== "classes", ["classesPerClient"], is("partition")],
     [
       options.partitionFile !== undefined,
-      ["clients", "partition", "alpha", "shardsPerClient", "classesPerClient"],
+      ["clients", "numClusters", "partition", "alpha", "shardsPerClient", "classesPerClient"],
       "--partition-file is set",
     ],
     [true, [...unread, ...(algorithm?.ignores ?? [])], is("algorithm")],
+    [options.isFed === false, ["numSelected"], "--is-fed is 0"],
+    [!options.cotLoss, ["cotLossChoose", "cotWeight", "cotWeightWarmUpEpochs"], is("cotLoss")],
+    [options.singleBranch, Object.keys(coTraining).filter((name) => name !== "divWd"), is("singleBranch")],
+    [
+      Number(options.splitFactor) === 1,
+      [...Object.keys(coTraining), "singleBranch", "fixedCluster"],
+      is("splitFactor"),
+    ],
+    [!options.cutout, ["eraseP", "eraseArea"], is("cutout")],
+    [!options.mixup, ["mixAlpha"], is("mixup")],
+    [options.schedule !== "step", ["lrMilestones"], is("schedule")],
+    [options.schedule === "constant", ["endLr"], is("schedule")],
+    [!Number(options.slowStartEpochs), ["slowStartLr"], is("slowStartEpochs")],
     [!Number(options.stragglers), ["slowdown"], is("stragglers")],
     [options.attack === "nan", ["attackScale"], is("attack")],
     [!Number(options.attackers), ["attack", "attackScale"], is("attackers")],
@@ -70,13 +84,17 @@ export function mergeOptions({ command, preset }: Request, given: Partial<Option
   const fromPreset = Object.entries(preset ? PRESETS[preset].options : {});
   const applicable = Object.fromEntries(fromPreset.filter(([name]) => namesFor(command).includes(name as OptionName)));
   const chosen: Partial<Options> = { ...applicable, ...given };
+  if (chosen.isFed === false) Object.assign(chosen, { algorithm: "central", numSelected: undefined });
   const implied: Partial<Options> = {
     ...builtIn(chosen.algorithm ?? defaults.algorithm)?.defaults,
     ...((chosen.optimizer ?? "sgd") !== "sgd" && { lr: ADAM_LR }),
+    ...launchDefaults(chosen),
     ...(chosen.dpClip !== undefined && { norm: "group" }),
     byzantine: chosen.attackers ?? defaults.attackers,
   };
-  return { ...defaults, ...COMMAND_DEFAULTS[command], ...implied, ...chosen };
+  const options = { ...defaults, ...COMMAND_DEFAULTS[command], ...implied, ...chosen };
+  if (given.clients !== undefined) return { ...options, numClusters: undefined };
+  return options.numClusters ? { ...options, clients: options.numClusters * options.splitFactor } : options;
 }
 
 function parseGiven({ command, given }: Request): Partial<Options> {
@@ -90,24 +108,50 @@ function parseGiven({ command, given }: Request): Partial<Options> {
   );
 }
 
+function requireSensible(command: Command, options: Options, given: Partial<Options>): void {
+  const { algorithm, splitFactor, clients } = options;
+  const divided = command === "federate" && splitFactor > 1;
+  const refusals: [unknown, string][] = [
+    [given.epochs !== undefined && given.steps !== undefined, "Give --epochs or --steps, not both."],
+    [
+      options.optimizer === "sgd" && options.nesterov && options.momentum === 0,
+      "--nesterov needs a --momentum above 0.",
+    ],
+    [
+      builtIn(algorithm)?.needsSgd && options.optimizer !== "sgd",
+      `${algorithm} reads a client's gradients from its steps, so it needs --optimizer sgd.`,
+    ],
+    [command === "train" && options.isFed, "--is-fed 1 asks for federated training. Use federate, or --is-fed 0."],
+    [
+      given.numClusters && given.numClusters * splitFactor !== clients,
+      `--clients is ${clients}, but --num-clusters times --split-factor is ${Number(given.numClusters) * splitFactor}. Drop one.`,
+    ],
+    [clients > MAX_CLIENTS, `That makes ${formatCount(clients)} clients, and the most is ${formatCount(MAX_CLIENTS)}.`],
+    [
+      divided && kindOf(options) === "transfer",
+      "fedgkt has one model on its server, so it needs --split-factor 1. To divide a model, use --algorithm feddct.",
+    ],
+    [
+      divided && !options.singleBranch && kindOf(options) !== "clustered" && algorithm !== "central",
+      `--split-factor ${splitFactor} divides the model among a cluster, which ${algorithm} does not do. Use --algorithm feddct, or --single-branch to train one branch alone.`,
+    ],
+  ];
+  const refusal = refusals.find(([applies]) => applies);
+  if (refusal) throw new InputError(refusal[1]);
+}
+
 /** Checks a request, once, and fills in all that it leaves out. */
 export function resolveExperiment(request: Request): Experiment {
   const given = parseGiven(request);
   const options = mergeOptions(request, given);
-  findModel(options.arch);
-  if (given.epochs !== undefined && given.steps !== undefined)
-    throw new InputError("Give --epochs or --steps, not both.");
-  if (options.optimizer === "sgd" && options.nesterov && options.momentum === 0) {
-    throw new InputError("--nesterov needs a --momentum above 0.");
-  }
-  if (builtIn(options.algorithm)?.needsSgd && options.optimizer !== "sgd") {
-    throw new InputError(
-      `${options.algorithm} reads a client's gradients from its steps, so it needs --optimizer sgd.`,
-    );
-  }
+  designOf(options);
+  requireSensible(request.command, options, given);
   const warnings = Object.entries(idleOptions(options))
     .filter(([name]) => given[name as OptionName])
     .map(([name, reason]) => `${flagOf(name)} has no effect, because ${reason}.`);
+  if (given.algorithm && given.algorithm !== options.algorithm) {
+    warnings.unshift(`--is-fed is 0, so the training is central, and not ${given.algorithm}.`);
+  }
   if (request.command !== "tune" && options.dataset === "fashion-mnist" && !options.data) {
     warnings.push("Without --data, fashion-mnist is the embedded sample: a tenth of the dataset.");
   }

@@ -3,16 +3,15 @@ import type { DoneEvent, Emit, EndReason } from "../core/events.ts";
 import type { Platform } from "../core/platform.ts";
 import { VERSION } from "../core/version.ts";
 import { describeDataset } from "../data/dataset.ts";
-import { loadWeights, saveWeights } from "../data/state-dict.ts";
 import { capabilitiesOf, findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
 import { targetOf } from "../graph/target.ts";
 import { fitSteps, SMALL_BATCH } from "../train/steps.ts";
+import { buildModels, serverSettingsOf, stepSettingsOf } from "./blueprint.ts";
 import { COMMAND_RUNNERS } from "./commands.ts";
 import { benchmarkData, type Inputs, trainingData } from "./inputs.ts";
 import { findChoices, TuningCache } from "./kernel-choices.ts";
 import { type Experiment, ownOptions } from "./resolve.ts";
 import { Session, type Setting } from "./session.ts";
-import { buildModel } from "./worker-service.ts";
 
 export interface RunContext {
   platform: Platform;
@@ -63,17 +62,20 @@ async function prepare(experiment: Experiment, { platform, inputs }: RunContext,
   const synthetic = command === "benchmark" || (command === "tune" && !inputs.data && !options.dataset);
   const dataset = synthetic ? benchmarkData(options) : await trainingData(options, inputs, platform);
   if (!synthetic) emit(describeDataset(dataset));
-  const model = buildModel(options, dataset);
+  const models = buildModels(options, dataset);
   const tuning = new TuningCache(platform, adapter);
   const choices =
     command === "tune" ? {} : await findChoices(options, { recorded: inputs.kernelsFrom, cache: tuning, emit });
   // A model that is too large for the GPU may be too large for the host, so it is refused before it has weights.
   const batchSize = Math.min(options.batchSize, SMALL_BATCH + 1, synthetic ? Infinity : dataset.train.labels.length);
-  const steps = { batchSize, half: options.amp, exchangeGradients: false, evaluates: command !== "benchmark" };
-  fitSteps(model, { ...options, ...steps }, targetOf(capabilities, choices));
-  const { init } = inputs;
-  const weights = init ? loadWeights(model, init.path, await init.read()) : model.initialWeights(options.seed);
-  return { options, inputs, dataset, model, choices, tuning, weights, summary: {}, emit };
+  const target = targetOf(capabilities, choices);
+  fitSteps(
+    models.model,
+    stepSettingsOf(options, { batchSize, exchangeGradients: false, evaluates: command !== "benchmark" }),
+    target,
+  );
+  if (models.server) fitSteps(models.server, serverSettingsOf(options, batchSize), target);
+  return { ...models, options, inputs, dataset, choices, target, tuning, summary: {}, emit };
 }
 
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
@@ -111,7 +113,10 @@ export async function runExperiment(experiment: Experiment, context: RunContext)
     return {
       done: { event: "done", reason, ...metrics, ...setting.summary, seconds: (performance.now() - began) / 1000 },
       partition: setting.partition,
-      safetensors: async () => saveWeights(setting.model, setting.weights, experiment.options.arch),
+      safetensors: async () => {
+        if (!setting.safetensors) throw new RunError("The run ended before it had any weights.");
+        return setting.safetensors();
+      },
     };
   } finally {
     open = false;

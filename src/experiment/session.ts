@@ -6,35 +6,34 @@ import { MIB } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { StopSignal } from "../core/stop.ts";
 import { channelStatistics, type Dataset } from "../data/dataset.ts";
-import type { Model, Weights } from "../nn/model.ts";
+import type { Target } from "../graph/target.ts";
 import { WorkerPool } from "../train/pool.ts";
-import type { TrainerSettings } from "../train/trainer.ts";
+import { type Models, type StepShape, stepSettingsOf } from "./blueprint.ts";
 import type { Inputs } from "./inputs.ts";
 import type { TuningCache } from "./kernel-choices.ts";
 import type { Options } from "./options.ts";
 import type { Compiled, WorkerService } from "./worker-service.ts";
 
 /** What a command starts from. */
-export interface Setting {
+export interface Setting extends Models {
   options: Options;
   inputs: Inputs;
   dataset: Dataset;
   /** Of a federated run, as the text of a partition file. */
   partition?: string;
-  model: Model;
   choices: Partial<KernelChoices>;
   tuning: TuningCache;
-  /** The weights so far. A command keeps them up to date, so that a stop loses nothing. */
-  weights: Weights;
+  target: Target;
+  /** Encodes the weights so far. A command keeps it up to date, so that a stop loses nothing. */
+  safetensors?: () => Uint8Array<ArrayBuffer>;
   /** What the command has to add to the `done` event, kept up to date in the same way. */
   summary: Partial<DoneEvent>;
   emit: Emit;
 }
 
 function warningsAbout(
-  { kernels, partSize, wrongKernels }: Compiled,
+  { kernels, batchSize, partSize, wrongKernels }: Compiled,
   { options, model, choices }: Setting,
-  batchSize: number,
 ): string[] {
   const warnings: string[] = [];
   if (wrongKernels.length > 0) {
@@ -67,12 +66,8 @@ export class Session {
 
   constructor(readonly platform: Platform) {}
 
-  async openPool(
-    setting: Setting,
-    size: number,
-    steps: Pick<TrainerSettings, "batchSize" | "exchangeGradients" | "evaluates">,
-  ): Promise<WorkerPool<WorkerService>> {
-    const { options, dataset, model, choices, emit } = setting;
+  async openPool(setting: Setting, size: number, steps: StepShape): Promise<WorkerPool<WorkerService>> {
+    const { options, dataset, model, server, choices, emit } = setting;
     this.stop.throwIfRequested();
     emit({ event: "progress", activity: "Compiling shaders", fraction: 0 });
     const group = createGroupMemory(size);
@@ -81,7 +76,7 @@ export class Session {
       abortGroup(group);
     });
     const normalization = options.normalize ? channelStatistics(dataset) : undefined;
-    const settings = { ...options, ...steps, normalization, choices, half: options.amp };
+    const settings = { ...stepSettingsOf(options, steps), normalization, choices };
     const setup = {
       options,
       settings,
@@ -91,10 +86,21 @@ export class Session {
       algorithmUrl: setting.inputs.algorithmUrl,
     };
     const [compiled] = await this.pool.all((worker, rank) => worker.open({ ...setup, rank }));
-    const { memoryBytes, kernels, partSize } = compiled;
-    emit({ event: "model", arch: options.arch, parameters: model.parameters.length, memoryBytes });
+    const [{ memoryBytes, partSize }, ofServer] = compiled;
+    const kernels = {
+      ...compiled[0].kernels,
+      products: Object.assign({}, ...compiled.map(({ kernels }) => kernels.products)),
+    };
+    emit({
+      event: "model",
+      arch: options.arch,
+      parameters: model.parameters.length,
+      memoryBytes,
+      server: server && { parameters: server.parameters.length, memoryBytes: ofServer.memoryBytes },
+    });
     emit({ event: "plan", kernels, precision: options.amp ? "f16" : "f32", partSize });
-    for (const message of warningsAbout(compiled, setting, steps.batchSize)) emit({ event: "warning", message });
+    for (const message of new Set(compiled.flatMap((each) => warningsAbout(each, setting))))
+      emit({ event: "warning", message });
     this.kernels = kernels;
     return this.pool;
   }

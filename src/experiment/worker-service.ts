@@ -4,17 +4,18 @@ import type { KernelChoices, ProfileEvent, TunedEvent } from "../core/events.ts"
 import { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
 import { ClientHost, type ClientJob, type EvaluationJob, type Finished } from "../federated/client-host.ts";
+import { ServerHost, type WindowJob } from "../federated/gkt/server-host.ts";
 import { createAlgorithm } from "../federated/registry.ts";
 import { Gpu } from "../gpu/gpu.ts";
 import { lookUp } from "../graph/device-memory.ts";
 import { profileSteps } from "../graph/profiler.ts";
 import { tuneProduct } from "../graph/tuning/tuner.ts";
-import { findModel } from "../models/registry.ts";
-import { Model } from "../nn/model.ts";
+import type { Weights } from "../nn/model.ts";
 import { Rank, type RankJob, type RankResult, type Report } from "../train/data-parallel.ts";
 import { type TimedJob, timeSteps } from "../train/throughput.ts";
 import { Trainer, type TrainerSettings } from "../train/trainer.ts";
 import type { WorkerContext } from "../train/worker-context.ts";
+import { buildModels, serverSettingsOf } from "./blueprint.ts";
 import type { Options } from "./options.ts";
 
 export interface WorkerSetup {
@@ -31,12 +32,19 @@ export interface WorkerSetup {
 export interface Compiled {
   memoryBytes: number;
   kernels: KernelChoices;
+  batchSize: number;
   partSize: number;
   wrongKernels: string[];
 }
 
-export function buildModel({ arch, numClasses, norm }: Options, { shape, classes }: Dataset): Model {
-  return new Model(findModel(arch).architecture, shape, numClasses ?? classes.length, norm);
+function compiledBy({ steps, settings, wrongKernels }: Trainer): Compiled {
+  return {
+    memoryBytes: steps.plan.bytes,
+    kernels: steps.plan.choices,
+    batchSize: settings.batchSize,
+    partSize: steps.partSize,
+    wrongKernels,
+  };
 }
 
 /** What a worker offers over Comlink. Each worker has a device of its own. */
@@ -45,11 +53,12 @@ export class WorkerService {
   private opened?: WorkerContext;
   private makeHost?: () => ClientHost;
   private clientHost?: ClientHost;
+  private serverHost?: ServerHost;
 
-  /** Opens the device and compiles the training step. */
-  async open({ rank, options, settings, dataset, group, stop, algorithmUrl }: WorkerSetup): Promise<Compiled> {
+  /** Opens the device and compiles the training step; on the first worker, that of FedGKT's server too. */
+  async open({ rank, options, settings, dataset, group, stop, algorithmUrl }: WorkerSetup): Promise<Compiled[]> {
     this.gpu = await Gpu.open(options.adapter);
-    const model = buildModel(options, dataset);
+    const { model, server } = buildModels(options, dataset);
     const algorithm = await createAlgorithm(options, model, algorithmUrl);
     const hooks = {
       loss: algorithm.loss?.bind(algorithm),
@@ -67,8 +76,13 @@ export class WorkerService {
       stop: new StopSignal(stop),
     };
     this.makeHost = () => new ClientHost(this.context, algorithm, options);
-    const { steps, wrongKernels } = this.opened.trainer;
-    return { memoryBytes: steps.plan.bytes, kernels: steps.plan.choices, partSize: steps.partSize, wrongKernels };
+    const trainers = [this.opened.trainer];
+    if (server && rank === 0) {
+      const own = { ...serverSettingsOf(options, dataset.train.labels.length), choices: settings.choices };
+      trainers.push(await Trainer.create(this.gpu, server, own));
+      this.serverHost = new ServerHost(trainers[1], this.opened.stop);
+    }
+    return trainers.map(compiledBy);
   }
 
   trainRank(job: RankJob, report: Report): Promise<RankResult> {
@@ -107,6 +121,22 @@ export class WorkerService {
     return this.host.addUp(total);
   }
 
+  loadServer(weights: Weights): Promise<void> {
+    return this.server.loadServer(weights);
+  }
+
+  readServer(weights: Weights): Promise<number> {
+    return this.server.readServer(weights);
+  }
+
+  trainServer(job: WindowJob, batchSizes: number[], learningRate: number): Promise<Finished> {
+    return this.server.trainServer(job, batchSizes, learningRate);
+  }
+
+  testServer(job: WindowJob, rows: number): Promise<Finished> {
+    return this.server.testServer(job, rows);
+  }
+
   async close(): Promise<void> {
     this.gpu?.destroy();
   }
@@ -114,6 +144,11 @@ export class WorkerService {
   private get context(): WorkerContext {
     if (!this.opened) throw new Error("The worker has not been opened.");
     return this.opened;
+  }
+
+  private get server(): ServerHost {
+    if (!this.serverHost) throw new Error("This worker has no server model.");
+    return this.serverHost;
   }
 
   private get host(): ClientHost {

@@ -40,7 +40,7 @@ export class Aggregator {
     while (this.slots.length < arrivals.length) this.slots.push(sharedArray(Float32Array, this.length));
     const slotOf = new Map(arrivals.map(({ client }, index) => [client, this.slots[index]]));
     return {
-      routeOf: (client) => ({ fraction: 1, slot: slotOf.get(client) }),
+      routeOf: (client) => ({ slot: slotOf.get(client) }),
       combine: async (senders) => {
         if (senders.length < (algorithm.leastUpdates ?? 1)) return undefined;
         const updates = senders.flatMap((client) => slotOf.get(client) ?? []);

@@ -6,8 +6,10 @@ import type { Split } from "../data/dataset.ts";
 import { batchesOf } from "../data/sampler.ts";
 import type { Totals } from "../nn/metrics.ts";
 import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
+import { coTrainingWeightAt } from "../nn/schedules.ts";
+import type { Teacher } from "../train/feeder.ts";
 import { type Counters, count } from "../train/progress.ts";
-import type { Reading } from "../train/trainer.ts";
+import type { Reading, Sink } from "../train/trainer.ts";
 import type { WorkerContext } from "../train/worker-context.ts";
 import { type Algorithm, type Turn, type Update, updateLength, viewUpdate } from "./algorithm.ts";
 import { ATTACKS } from "./attacks.ts";
@@ -18,13 +20,20 @@ import { PersonalTensors } from "./personal.ts";
 import { type MaskRing, mask, wrap } from "./secure-aggregation.ts";
 import { prepareUpload } from "./upload.ts";
 
+export interface Member {
+  client: number;
+  samples: number[];
+  attacks: boolean;
+}
+
 export interface ClientJob {
   /** Its `start` is the server's weights, and the client's personal tensors are in its `state`. */
   turn: Turn;
-  samples: number[];
-  attacks: boolean;
-  /** The update goes into the worker's sum, times this and under the ring's masks; or whole into `slot`. */
-  fraction: number;
+  /** They train one after another, on the same weights. */
+  members: Member[];
+  teacher?: Teacher;
+  /** The update goes into the worker's sum, times this and under the ring's masks; or whole into `slot`; or nowhere. */
+  fraction?: number;
   ring?: MaskRing;
   slot?: Float32Array;
   counters: Counters;
@@ -36,15 +45,20 @@ export interface EvaluationJob {
   weights: Weights;
   personal?: Float32Array;
   split: Split;
-  samples: [start: number, end: number];
+  samples: number[];
+  /** With this, the images are augmented by draws for that purpose. */
+  augmentation?: (string | number)[];
+  sink?: Sink;
   counters: Counters;
 }
 
+/** When work on a device began and ended, in milliseconds on the clock of `Date`. */
+export type Interval = [number, number];
+
 export interface Finished extends Totals {
-  /** When its work on the device began and ended, in milliseconds on the clock of `Date`. */
-  busy: [number, number];
-  /** From a client whose update was finite. */
-  sent?: { bytes: number; batches: number; steps: number; state: ClientState };
+  busy: Interval;
+  /** From a client whose update was finite. `soFar` has the totals as each member ended. */
+  sent?: { bytes: number; batches: number; steps: number; soFar: Totals[]; state: ClientState };
 }
 
 /** The most bytes of trained weights that may be on their way back from the device at once. */
@@ -69,7 +83,7 @@ export class ClientHost {
     this.sum = new Float64Array(updateLength(context.trainer.model, algorithm));
   }
 
-  /** Trains with a fresh optimizer, and keeps the update for `addUp`. */
+  /** Trains, and keeps the update for `addUp`. */
   async startClient(job: ClientJob): Promise<number> {
     const { trainer } = this.context;
     const mostPending = Math.max(1, Math.floor(MAX_PENDING_BYTES / (4 * this.sum.length)));
@@ -79,24 +93,34 @@ export class ClientHost {
     if (this.algorithm.given && !(given instanceof Float32Array && given.length === trainer.model.parameters.length)) {
       throw new InputError("The algorithm's given() must return a Float32Array with a value for each parameter.");
     }
-    await trainer.load(turn.start, { given, overflows: turn.state.overflows?.[0] });
+    await trainer.load(turn.start, { given, overflows: turn.state.overflows?.[0], optimizer: turn.state.optimizer });
     const began = Date.now();
-    const steps = await this.train(job);
     const trained = trainer.model.emptyWeights({ shared: false });
-    return this.ticketFor(await trainer.startRead(trained), began, ({ loss, skippedSteps }) =>
-      Number.isFinite(loss) ? this.send({ ...job, turn }, trained, steps, skippedSteps) : undefined,
-    );
+    if (this.options.keepMomentum) turn.state.optimizer = new Float32Array(trainer.optimizerLength);
+    const readings: Reading[] = [];
+    let steps = 0;
+    for (const member of job.members) {
+      steps += await this.train(job, member);
+      readings.push(
+        await (member === job.members.at(-1) ? trainer.startRead(trained, turn.state.optimizer) : trainer.startRead()),
+      );
+    }
+    return this.ticketFor(readings, began, (soFar, { loss, skippedSteps }) => {
+      const sent = Number.isFinite(loss) ? this.send({ ...job, turn }, trained, steps, skippedSteps) : undefined;
+      return sent && { ...sent, soFar };
+    });
   }
 
-  async startEvaluation({ weights, personal, split, samples, counters }: EvaluationJob): Promise<number> {
+  async startEvaluation({ weights, personal, augmentation, counters, ...batch }: EvaluationJob): Promise<number> {
     const { trainer, stop } = this.context;
     await trainer.load(this.personal.overlay(weights, personal));
     const began = Date.now();
-    const reading = await trainer.evaluate(split, samples, (batch) => {
+    const random = augmentation && new Random(this.options.seed, ...augmentation);
+    const reading = await trainer.evaluate({ ...batch, random }, (samples) => {
       stop.throwIfRequested();
-      count(counters.evaluated, batch);
+      count(counters.evaluated, samples);
     });
-    return this.ticketFor(reading, began, () => undefined);
+    return this.ticketFor([reading], began, () => undefined);
   }
 
   async finish(ticket: number): Promise<Finished> {
@@ -119,25 +143,35 @@ export class ClientHost {
   }
 
   /** Returns the number of steps. */
-  private async train({
-    turn: { round, client, learningRate },
-    samples: own,
-    attacks,
-    ...job
-  }: ClientJob): Promise<number> {
+  private async train(
+    { turn: { round, learningRate }, teacher, ...job }: ClientJob,
+    { client, samples: own, attacks }: Member,
+  ): Promise<number> {
     const { trainer, dataset, stop } = this.context;
     const { seed, shuffle, attack } = this.options;
     const { localEpochs, batchSize } = this.algorithm.fullBatch
       ? { localEpochs: 1, batchSize: own.length }
       : this.options;
     const split = (attacks && ATTACKS[attack].poison?.(dataset.train, dataset.classes.length)) || dataset.train;
+    const coWeight = coTrainingWeightAt(this.options, round - 1);
+    // This worker plays both sides of a cut, so what one sends is what the other gets.
+    const exchange = async (): Promise<void> => {};
     let steps = 0;
     for (let epoch = 1; epoch <= localEpochs; epoch++) {
       const order = shuffle ? new Random(seed, "shuffle", round, client, epoch).shuffle([...own]) : own;
       const random = new Random(seed, "augment", round, client, epoch);
       for (const samples of batchesOf(order, batchSize)) {
         stop.throwIfRequested();
-        await trainer.step({ split, samples, learningRate, random, interrupt: stop.throwIfRequested });
+        await trainer.step({
+          split,
+          samples,
+          learningRate,
+          random,
+          teacher,
+          coWeight,
+          exchange,
+          interrupt: stop.throwIfRequested,
+        });
         count(job.counters.trained, samples.length);
         count(job.clientProgress, samples.length, client);
         steps++;
@@ -147,11 +181,11 @@ export class ClientHost {
   }
 
   private send(
-    { turn, attacks, ...job }: ClientJob,
+    { turn, members, slot, fraction, ring }: ClientJob,
     trained: Weights,
     steps: number,
     skipped: number,
-  ): Finished["sent"] {
+  ): Omit<NonNullable<Finished["sent"]>, "soFar"> | undefined {
     const { model } = this.context.trainer;
     const update = viewUpdate(model, new Float32Array(this.sum.length));
     for (const name of WEIGHT_ARENAS) {
@@ -163,11 +197,11 @@ export class ClientHost {
       model,
       options: this.options,
       personalLength: this.personal.length,
-      attacks,
+      attacks: members.some(({ attacks }) => attacks),
     });
     if (bytes === undefined) return undefined;
-    if (job.slot) job.slot.set(update.flat);
-    else this.add(update, turn.client, job);
+    slot?.set(update.flat);
+    if (fraction !== undefined) this.add(update, turn.client, fraction, ring);
     if (this.personal.length > 0) turn.state.personal = this.personal.pack(trained);
     // A client with few steps needs several rounds to bring its loss scale down.
     if (skipped > 0) turn.state.overflows = Float32Array.of((turn.state.overflows?.[0] ?? 0) + skipped);
@@ -178,15 +212,22 @@ export class ClientHost {
     return { bytes, batches: trained.batchesTracked - turn.start.batchesTracked, steps, state };
   }
 
-  private add(update: Update, client: number, { fraction, ring }: Pick<ClientJob, "fraction" | "ring">): void {
+  private add(update: Update, client: number, fraction: number, ring?: MaskRing): void {
     const { sum } = this;
     const values = toFixedPoint(update, fraction);
     if (ring) mask(values, client, ring);
     for (let i = 0; i < sum.length; i++) sum[i] = ring ? wrap(sum[i] + values[i]) : sum[i] + values[i];
   }
 
-  private ticketFor({ totals }: Reading, began: number, send: (totals: Totals) => Finished["sent"]): number {
-    const result = totals.then((arrived): Finished => ({ ...arrived, busy: [began, Date.now()], sent: send(arrived) }));
+  private ticketFor(
+    readings: Reading[],
+    began: number,
+    send: (all: Totals[], last: Totals) => Finished["sent"],
+  ): number {
+    const result = Promise.all(readings.map(({ totals }) => totals)).then((all): Finished => {
+      const last = all[all.length - 1];
+      return { ...last, busy: [began, Date.now()], sent: send(all, last) };
+    });
     result.catch(() => {});
     this.pending.set(++this.tickets, result);
     return this.tickets;

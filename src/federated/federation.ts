@@ -7,40 +7,61 @@ import type { Closable, WorkerPool } from "../train/pool.ts";
 import { type Algorithm, updateLength } from "./algorithm.ts";
 import type { ClientHost } from "./client-host.ts";
 import type { ClientStore } from "./client-store.ts";
+import type { ServerHost } from "./gkt/server-host.ts";
 import type { FederatedOptions } from "./options.ts";
 import type { Population } from "./population.ts";
+import { builtIn, kindOf } from "./registry.ts";
 
-/** All that the server's side of a run has to hand. */
-export interface Federation {
-  pool: WorkerPool<Pick<ClientHost, keyof ClientHost> & Closable>;
+/** Who trains what, and how. It is known before any worker starts. */
+export interface Arrangement {
   model: Model;
-  dataset: Dataset;
-  validation?: Split;
   algorithm: Algorithm;
   population: Population;
-  store: ClientStore;
   options: FederatedOptions;
+}
+
+/** What a worker offers the server. */
+export interface FederatedWorker
+  extends Pick<ClientHost, keyof ClientHost>,
+    Pick<ServerHost, keyof ServerHost>,
+    Closable {}
+
+/** All that the server's side of a run has to hand. */
+export interface Federation extends Arrangement {
+  pool: WorkerPool<FederatedWorker>;
+  dataset: Dataset;
+  validation?: Split;
+  store: ClientStore;
   emit: Emit;
 }
 
 const MAX_HELD_BYTES = 2 ** 32;
 
 /** Refuses options that cannot work together, with the reason. */
-export function requireCoherent({
-  model,
-  algorithm,
-  population,
-  options,
-}: Pick<Federation, "model" | "algorithm" | "population" | "options">): void {
+export function requireCoherent({ model, algorithm, population, options }: Arrangement): void {
   const { combine, asynchronous, personal, extraLength, leastUpdates = 1 } = algorithm;
   const { algorithm: name, dpClip, secureAggregation: masked, compression } = options;
-  const { cohortSize, active, shards } = population;
+  const { cohortSize, clusterSize, active, shards } = population;
+  const kind = kindOf(options);
+  const groups = `${formatCount(shards.length / clusterSize)} ${clusterSize > 1 ? "clusters" : "clients"}`;
   const held = 4 * updateLength(model, algorithm) * cohortSize;
   const compressed = compression !== "none";
   const refusals: [unknown, string][] = [
     [
-      (options.numSelected ?? 0) > shards.length,
-      `--num-selected is ${options.numSelected}, but there are only ${formatCount(shards.length)} clients.`,
+      !algorithm.pooled && shards.length % options.splitFactor !== 0,
+      `${formatCount(shards.length)} clients do not make whole clusters of --split-factor ${options.splitFactor}. Give --num-clusters.`,
+    ],
+    [
+      (options.numSelected ?? 0) * clusterSize > shards.length,
+      `--num-selected is ${options.numSelected}, but there are only ${groups}.`,
+    ],
+    [
+      kind && (masked || compressed || dpClip),
+      `${name} sends features of every sample, which privacy and compression do not cover.`,
+    ],
+    [
+      kind === "transfer" && options.mixup,
+      "fedgkt keeps logits for each sample, and --mixup would train on blends of samples.",
     ],
     [
       options.attackers > active.length,
@@ -62,10 +83,14 @@ export function requireCoherent({
       combine && Math.max(options.byzantine + 1, options.krumKeep ?? 0) > cohortSize && name.endsWith("krum"),
       `A round has ${cohortSize} clients, too few for that --byzantine or --krum-keep.`,
     ],
+    [
+      options.keepMomentum && (algorithm.fullBatch || builtIn(name)?.needsSgd),
+      `${name} reads a client's gradients from its steps, which --keep-momentum would mix with those of earlier rounds.`,
+    ],
     [algorithm.fullBatch && options.nesterov, `${name} takes one plain step, so --nesterov does not apply.`],
     [
-      name === "local" && options.attackers > 0 && options.attack !== "label-flip",
-      "With local, no update is sent, so the only --attack is label-flip.",
+      (kind || name === "local") && options.attackers > 0 && options.attack !== "label-flip",
+      `With ${name}, no client sends a whole update, so the only --attack is label-flip.`,
     ],
     [masked && combine, `${name} needs each client's update, and --secure-aggregation reveals only their sum.`],
     [

@@ -8,6 +8,10 @@ export interface FederatedOptions extends Recipe, OptimizerOptions {
   localEpochs: number;
   amp: boolean;
   stateBudget: number;
+  keepMomentum: boolean;
+  splitFactor: number;
+  fixedCluster: boolean;
+  mixup: boolean;
 
   mu: number;
   serverLr: number;
@@ -18,6 +22,12 @@ export interface FederatedOptions extends Recipe, OptimizerOptions {
   trim: number;
   byzantine: number;
   krumKeep?: number;
+  temperature: number;
+  clientKdWeight: number;
+  serverKdWeight: number;
+  serverEpochs: number;
+  serverOrder: "mixed" | "by-client";
+  serverPatience: number;
 
   numSelected?: number;
   dropout: number;

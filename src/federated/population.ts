@@ -2,15 +2,27 @@
 
 import { minBy, range, sum } from "../core/math.ts";
 import { Random } from "../core/random.ts";
+import { batchesOf } from "../data/sampler.ts";
 import type { Weights } from "../nn/model.ts";
 import type { FederatedOptions } from "./options.ts";
+import { kindOf } from "./registry.ts";
 
 /** Simulated, for a client that is no straggler. */
 const SAMPLES_PER_SECOND = 100;
 
+/** An update that reaches the server. */
+export interface Arrival {
+  /** Whose state it uses and keeps. For a cluster, that is its place in the round. */
+  client: number;
+  /** The clients that train in turn to make it. Outside FedDCT there is one. */
+  members: number[];
+  /** The weights that it trained from. */
+  start: Weights;
+  staleness: number;
+}
+
 export interface Cohort {
-  /** Those whose updates arrive, with the weights that they trained from. */
-  arrivals: { client: number; start: Weights; staleness: number }[];
+  arrivals: Arrival[];
   /** Those that were sent the weights and then dropped out, or missed the deadline. */
   dropped: number[];
   late: number[];
@@ -25,6 +37,8 @@ export class Population {
   readonly stragglers: Set<number>;
   /** How many are selected for a round, or are at work at once. */
   readonly cohortSize: number;
+  /** `--num-selected` counts groups of this many clients. */
+  readonly clusterSize: number;
   simulatedSeconds = 0;
   /** In an asynchronous run, the clients at work. */
   private readonly working = new Map<number, { start: Weights; round: number; until: number; drops: boolean }>();
@@ -39,27 +53,32 @@ export class Population {
     this.stragglers = new Set(
       this.draw(this.active, Math.round(options.stragglers * this.active.length), "stragglers"),
     );
-    this.cohortSize = Math.min(options.numSelected ?? shards.length, this.active.length);
+    this.clusterSize = Math.min(options.splitFactor ?? 1, shards.length);
+    this.cohortSize = Math.min((options.numSelected ?? shards.length) * this.clusterSize, this.active.length);
+  }
+
+  samplesOf(clients: readonly number[]): number {
+    return sum(clients.map((client) => this.shards[client].length));
   }
 
   /** A round in which the server waits for everyone, or until the deadline. */
   synchronous(round: number, start: Weights): Cohort {
-    const { dpClip, seed, deadline = Number.POSITIVE_INFINITY } = this.options;
-    const random = new Random(seed, "poisson", round);
-    // The privacy accountant needs each client to be drawn independently of the others.
-    const selected = dpClip
-      ? this.active.filter(() => random.uniform() < this.cohortSize / this.active.length)
-      : this.draw(this.active, this.cohortSize, "select", round);
+    const { deadline = Number.POSITIVE_INFINITY } = this.options;
+    const clustered = kindOf(this.options) === "clustered";
+    const clusters = this.select(round);
     const cohort: Cohort = { arrivals: [], dropped: [], late: [] };
     let longest = 0;
-    for (const client of selected) {
-      if (this.dropsOut(client, round)) {
-        cohort.dropped.push(client);
+    for (const [place, members] of (clustered ? clusters : batchesOf(clusters.flat(), 1)).entries()) {
+      if (this.samplesOf(members) === 0) continue;
+      // Each member runs a branch for the others, so a cluster cannot do without any of them.
+      if (members.some((client) => this.dropsOut(client, round))) {
+        cohort.dropped.push(...members);
         continue;
       }
-      longest = Math.max(longest, this.secondsFor(client));
-      if (this.secondsFor(client) > deadline) cohort.late.push(client);
-      else cohort.arrivals.push({ client, start, staleness: 0 });
+      const seconds = sum(members.map((client) => this.secondsFor(client)));
+      longest = Math.max(longest, seconds);
+      if (seconds > deadline) cohort.late.push(...members);
+      else cohort.arrivals.push({ client: clustered ? place : members[0], members, start, staleness: 0 });
     }
     this.simulatedSeconds += Math.min(longest, deadline);
     return cohort;
@@ -81,7 +100,7 @@ export class Population {
       this.working.delete(client);
       this.simulatedSeconds = work.until;
       if (work.drops) cohort.dropped.push(client);
-      else cohort.arrivals.push({ client, start: work.start, staleness: round - work.round });
+      else cohort.arrivals.push({ client, members: [client], start: work.start, staleness: round - work.round });
     }
     return cohort;
   }
@@ -89,6 +108,25 @@ export class Population {
   /** Whether a client is still at work on these weights. */
   holds(weights: Weights): boolean {
     return [...this.working.values()].some(({ start }) => start === weights);
+  }
+
+  private select(round: number): number[][] {
+    const { dpClip, seed, fixedCluster, numSelected = this.shards.length } = this.options;
+    if (dpClip) {
+      // The privacy accountant needs each client to be drawn independently of the others.
+      const random = new Random(seed, "poisson", round);
+      return batchesOf(
+        this.active.filter(() => random.uniform() < this.cohortSize / this.active.length),
+        1,
+      );
+    }
+    if (this.clusterSize === 1) return batchesOf(this.draw(this.active, this.cohortSize, "select", round), 1);
+    const order = range(this.shards.length);
+    const clusters = batchesOf(
+      fixedCluster ? order : new Random(seed, "clusters", round).shuffle(order),
+      this.clusterSize,
+    );
+    return this.draw(range(clusters.length), numSelected, "select", round).map((cluster) => clusters[cluster]);
   }
 
   private secondsFor(client: number): number {

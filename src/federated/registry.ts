@@ -13,10 +13,15 @@ import { fedProx } from "./algorithms/fedprox.ts";
 import { krum, multiKrum } from "./algorithms/krum.ts";
 import { fedMedian, fedTrimmedAvg } from "./algorithms/median.ts";
 import { scaffold } from "./algorithms/scaffold.ts";
+import { fedDct, fedGkt, splitFed } from "./algorithms/split.ts";
 import type { FederatedOptions } from "./options.ts";
+
+/** Who holds the model beyond its stem: a copy on the server, the members of a cluster, or a model of the server's own. */
+export type SplitKind = "split" | "clustered" | "transfer";
 
 interface Entry {
   create: AlgorithmFactory;
+  kind?: SplitKind;
   /** Those of the algorithms' own options that it reads, and the others that it ignores. */
   reads?: (keyof FederatedOptions)[];
   ignores?: string[];
@@ -26,7 +31,7 @@ interface Entry {
 
 const ADAPTIVE: Entry["reads"] = ["serverLr", "serverMomentum", "serverBeta2", "tau"];
 
-/** The server's rates are Flower's defaults. */
+/** The adaptive servers' rates are Flower's defaults. */
 export const ALGORITHMS: Record<string, Entry> = {
   fedavg: { create: fedAvg },
   fedsgd: { create: fedSgd, ignores: ["localEpochs", "batchSize", "momentum"], needsSgd: true },
@@ -44,13 +49,36 @@ export const ALGORITHMS: Record<string, Entry> = {
   krum: { create: krum, reads: ["byzantine"] },
   multikrum: { create: multiKrum, reads: ["byzantine", "krumKeep"] },
   bulyan: { create: bulyan, reads: ["byzantine"] },
-  central: { create: central, ignores: ["clients", "partition", "alpha", "partitionFile"] },
+  fedgkt: {
+    create: fedGkt,
+    kind: "transfer",
+    reads: [
+      "serverLr",
+      "temperature",
+      "clientKdWeight",
+      "serverKdWeight",
+      "serverEpochs",
+      "serverOrder",
+      "serverPatience",
+    ],
+    defaults: { serverLr: 0.02, keepMomentum: true },
+  },
+  feddct: { create: fedDct, kind: "clustered", defaults: { splitFactor: 2, keepMomentum: true } },
+  splitfed: { create: splitFed, kind: "split" },
+  central: {
+    create: central,
+    ignores: ["clients", "partition", "alpha", "partitionFile", "numClusters", "fixedCluster"],
+  },
   local: { create: local },
 };
 
 /** Undefined for the path of a user's module. */
 export function builtIn(name: string): Entry | undefined {
   return Object.hasOwn(ALGORITHMS, name) ? ALGORITHMS[name] : undefined;
+}
+
+export function kindOf({ algorithm }: Pick<FederatedOptions, "algorithm">): SplitKind | undefined {
+  return builtIn(algorithm)?.kind;
 }
 
 async function importFactory(path: string, url = ""): Promise<AlgorithmFactory> {

@@ -1,26 +1,22 @@
 import { isError, RunError } from "../core/errors.ts";
-import type { Evaluation } from "../core/events.ts";
 import { formatList } from "../core/format.ts";
 import { sharedArray, sum } from "../core/math.ts";
-import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 import { learningRateAt } from "../nn/schedules.ts";
-import { diverged, requireFiniteWeights } from "../train/divergence.ts";
+import { diverged } from "../train/divergence.ts";
 import { ProgressMeter } from "../train/progress.ts";
-import { Aggregator, type Collection } from "./aggregation.ts";
-import type { Update } from "./algorithm.ts";
-import { fedAvg } from "./algorithms/fedavg.ts";
-import type { Finished } from "./client-host.ts";
-import { Evaluator } from "./evaluator.ts";
+import type { Finished, Interval } from "./client-host.ts";
 import type { Federation } from "./federation.ts";
-import { PersonalTensors } from "./personal.ts";
-import type { Cohort } from "./population.ts";
-import { privacyAccountant } from "./privacy.ts";
+import type { Arrival } from "./population.ts";
+import type { Accepted, Monitor, Protocol, Round } from "./protocol.ts";
+import { type Bytes, Traffic } from "./traffic.ts";
 
-/** What the server remembers of a client's turn. */
-type Report = Omit<Finished, "sent"> & { client: number; sent?: { bytes: number; batches: number; steps: number } };
+/** What the server remembers of a turn. Without `sent`, the update was not finite. */
+interface Report extends Omit<Finished, "sent">, Pick<Arrival, "client" | "members"> {
+  sent?: { bytes: Bytes[]; batches: number; steps: number };
+}
 
 /** The length that at least one of the intervals covers. */
-function coveredBy(intervals: [number, number][]): number {
+function coveredBy(intervals: Interval[]): number {
   let [covered, reached] = [0, Number.NEGATIVE_INFINITY];
   for (const [start, end] of intervals.toSorted(([a], [b]) => a - b)) {
     covered += Math.max(0, end - Math.max(start, reached));
@@ -29,55 +25,46 @@ function coveredBy(intervals: [number, number][]): number {
   return covered;
 }
 
-/** Runs the rounds. If it is cut short, `weights` and `round` are those of the last round that was evaluated. */
+/** Runs the rounds: it sets the selected clients to work, hands what they made to the protocol, and reports. */
 export class Server {
+  /** The last that was concluded. */
   round = 0;
-  /** Every set of weights made so far. Workers free shared memory late, so they are used again. */
-  private readonly versions: Weights[];
   /** When workers were training or evaluating in this round. */
-  private busy: [number, number][] = [];
+  private busy: Interval[] = [];
   private readonly meter: ProgressMeter;
-  private readonly aggregator: Aggregator;
-  private readonly evaluator: Evaluator;
+  private readonly monitor: Monitor;
+  private readonly traffic: Traffic;
   private readonly broadcast: Float32Array;
-  private readonly personal: PersonalTensors;
-  /** What a client starts from, where it keeps tensors of its own. */
-  private readonly firstState: { personal?: Float32Array };
-  private readonly bytesDown: number;
-  private readonly epsilonAfter?: (rounds: number) => number;
 
   constructor(
     private readonly federation: Federation,
-    public weights: Weights,
+    private readonly protocol: Protocol,
   ) {
-    const { model, dataset, validation, algorithm, population, store, options, emit } = federation;
-    const rate = population.cohortSize / population.active.length;
-    const share = algorithm.asynchronous ? options.bufferSize / population.active.length : rate * (1 - options.dropout);
-    this.personal = new PersonalTensors(model, algorithm);
-    const personal = this.personal.pack(weights);
-    const models = personal.length > 0 ? population.active.length : 1;
+    const { dataset, validation, algorithm, population, options, emit } = federation;
+    const atWork = algorithm.asynchronous ? options.bufferSize : population.cohortSize * (1 - options.dropout);
+    const samplesPerRound = (atWork / population.active.length) * population.samples;
     this.meter = new ProgressMeter(emit, {
-      trained: options.rounds * options.localEpochs * share * population.samples,
-      evaluated: (options.rounds + 1) * models * (dataset.test.labels.length + (validation?.labels.length ?? 0)),
+      trained: options.rounds * samplesPerRound * (options.localEpochs + protocol.work.trained),
+      evaluated:
+        (options.rounds + 1) *
+        protocol.work.evaluated *
+        (dataset.test.labels.length + (validation?.labels.length ?? 0)),
     });
-    this.versions = [weights];
-    this.aggregator = new Aggregator(federation);
-    this.firstState = personal.length > 0 ? { personal } : {};
-    this.evaluator = new Evaluator(federation, {
+    this.monitor = {
       counters: this.meter.counters,
-      personalOf: personal.length > 0 ? async (client) => (await store.get(client)).personal ?? personal : undefined,
-      onFinished: ({ busy }) => this.busy.push(busy),
-    });
+      describe: (activity) => {
+        this.meter.describe = () => ({ activity });
+      },
+      worked: (interval) => this.busy.push(interval),
+    };
+    this.traffic = new Traffic(federation);
     this.broadcast = sharedArray(Float32Array, algorithm.broadcast?.length ?? 0);
-    this.bytesDown = 4 * (model.parameters.length + model.statistics.length - personal.length + this.broadcast.length);
-    if (options.dpClip && options.dpNoise > 0)
-      this.epsilonAfter = privacyAccountant(rate, options.dpNoise, options.dpDelta);
   }
 
   async run(): Promise<void> {
     const { options, emit } = this.federation;
     try {
-      emit({ event: "baseline", ...(await this.evaluate(this.weights, "before round 1")) });
+      emit({ event: "baseline", ...(await this.protocol.baseline(this.monitor)) });
       while (this.round < options.rounds) await this.runRound(this.round + 1);
     } catch (error) {
       if (options.attackers === 0 || !isError(error, "RunError") || !error.message.includes("diverged")) throw error;
@@ -89,40 +76,24 @@ export class Server {
     }
   }
 
-  /** The weights to keep. Where clients have tensors of their own, those are the mean of theirs. */
-  async finalWeights(): Promise<Weights> {
-    const { population, store } = this.federation;
-    const first = this.firstState.personal;
-    if (!first) return this.weights;
-    const mean = new Float64Array(first.length);
-    for (const client of population.active) {
-      const own = (await store.get(client)).personal ?? first;
-      for (let i = 0; i < mean.length; i++) mean[i] += (own[i] * population.shards[client].length) / population.samples;
-    }
-    return this.personal.overlay(this.weights, Float32Array.from(mean));
-  }
-
   private async runRound(round: number): Promise<void> {
     const { algorithm, population, options, emit } = this.federation;
     const began = performance.now();
     this.busy = [];
-    const cohort = population[algorithm.asynchronous ? "asynchronous" : "synchronous"](round, this.weights);
-    const collection = this.aggregator.collect(round, cohort);
-    const reports = await this.trainClients(round, cohort, collection);
+    const cohort = population[algorithm.asynchronous ? "asynchronous" : "synchronous"](round, this.protocol.weights);
+    const plan = this.protocol.open(round, cohort, this.monitor);
+    const reports = await this.trainClients(round, cohort.arrivals, plan);
     const accepted = reports.filter(({ sent }) => sent).sort((a, b) => a.client - b.client);
     const rejected = this.rejectedAmong(reports, round);
-    const update = await collection.combine(accepted.map(({ client }) => client));
-    if (!update)
-      emit({
-        event: "warning",
-        message: `Round ${round} got too few updates (${accepted.length}), so the model is unchanged.`,
-      });
-    const next = update ? this.stepped(round, update, accepted) : this.weights;
-    const evaluation = await this.evaluate(next, `after round ${round}`);
-    [this.weights, this.round] = [next, round];
+    const outcome = await plan.conclude(
+      accepted.map((report): Accepted => ({ ...report, batches: report.sent?.batches ?? 0 })),
+    );
+    this.round = round;
 
     const totalOf = (field: "loss" | "samples" | "skippedSteps"): number =>
       sum(accepted.map((report) => report[field]));
+    const bytes = accepted.flatMap(({ sent }) => sent?.bytes ?? []);
+    const silent = rejected.length + cohort.dropped.length + cohort.late.length;
     if (accepted.some(({ skippedSteps, sent }) => skippedSteps === sent?.steps)) {
       emit({
         event: "warning",
@@ -134,15 +105,14 @@ export class Server {
     emit({
       event: "round",
       round,
-      ...evaluation,
+      ...outcome,
       trainLoss: accepted.length > 0 ? totalOf("loss") / totalOf("samples") : undefined,
-      bytesUp: algorithm.pooled ? 0 : sum(accepted.map(({ sent }) => sent?.bytes ?? 0)),
-      bytesDown: algorithm.pooled ? 0 : (reports.length + cohort.dropped.length + cohort.late.length) * this.bytesDown,
+      bytesUp: sum(bytes.map(({ bytesUp }) => bytesUp)),
+      bytesDown: sum(bytes.map(({ bytesDown }) => bytesDown)) + silent * this.traffic.atStart,
       updates: accepted.length,
       dropped: cohort.dropped,
       late: cohort.late,
       rejected,
-      epsilon: this.epsilonAfter?.(round),
       skippedSteps: options.amp ? totalOf("skippedSteps") : undefined,
       simulatedSeconds: population.simulatedSeconds,
       seconds,
@@ -153,10 +123,10 @@ export class Server {
   /** The clients whose updates were not finite. If that is every honest one, the fault is the recipe's. */
   private rejectedAmong(reports: Report[], round: number): number[] {
     const { population, emit } = this.federation;
-    const honest = reports.filter(({ client }) => !population.attackers.has(client));
+    const honest = reports.filter(({ members }) => !members.some((client) => population.attackers.has(client)));
     if (honest.length > 0 && honest.every(({ sent }) => !sent))
       throw diverged("the loss or the weights", `on every client in round ${round}`);
-    const rejected = reports.flatMap(({ client, sent }) => (sent ? [] : [client])).sort((a, b) => a - b);
+    const rejected = reports.flatMap(({ members, sent }) => (sent ? [] : members)).sort((a, b) => a - b);
     if (rejected.length > 0) {
       emit({
         event: "warning",
@@ -166,72 +136,62 @@ export class Server {
     return rejected;
   }
 
-  private stepped(round: number, update: Update, accepted: Report[]): Weights {
-    const { model, algorithm, population } = this.federation;
-    const next =
-      this.versions.find((version) => version !== this.weights && !population.holds(version)) ?? model.emptyWeights();
-    if (!this.versions.includes(next)) this.versions.push(next);
-    for (const name of WEIGHT_ARENAS) next[name].set(this.weights[name]);
-
-    const sizes = accepted.map(({ client }) => population.shards[client].length);
-    const share = sum(sizes) / population.samples;
-    (algorithm.step ?? fedAvg().step).call(algorithm, next.parameters, update, { number: round, share });
-    // Statistics are no parameters: a server's optimizer would push a variance below zero.
-    for (let i = 0; i < next.statistics.length; i++) next.statistics[i] += update.statistics[i];
-    for (const { offset, length } of model.statistics.slices.filter(({ name }) => name.endsWith("running_var"))) {
-      for (let i = offset; i < offset + length; i++) next.statistics[i] = Math.max(0, next.statistics[i]);
-    }
-    requireFiniteWeights(next, `on the server in round ${round}`);
-    const batches = sum(accepted.map(({ sent }, index) => (sent?.batches ?? 0) * sizes[index])) / (sum(sizes) || 1);
-    next.batchesTracked = this.weights.batchesTracked + Math.round(batches);
-    return next;
-  }
-
-  private trainClients(round: number, { arrivals }: Cohort, collection: Collection): Promise<Report[]> {
-    const { pool, algorithm, population, store, options, emit } = this.federation;
+  private trainClients(round: number, arrivals: Arrival[], { routeOf }: Round): Promise<Report[]> {
+    const { pool, algorithm, population, store, options } = this.federation;
     const { shards, attackers } = population;
     const clientProgress = sharedArray(Int32Array, shards.length);
     const training = new Set<number>();
-    const doneBy = (client: number): number => clientProgress[client] / (shards[client].length * options.localEpochs);
+    const doneBy = (client: number): number =>
+      clientProgress[client] / (shards[client].length * options.localEpochs || 1);
     this.meter.describe = () => ({
       activity: `Round ${round} of ${options.rounds}`,
       clients: Object.fromEntries([...training].map((client) => [client, doneBy(client)])),
     });
     const { broadcast, meter } = this;
     broadcast.set(algorithm.broadcast ?? []);
-    const learningRate = learningRateAt(options, (round - 1) / options.rounds);
-    const receive = async (client: number, { sent, ...totals }: Finished): Promise<Report> => {
-      training.delete(client);
-      this.busy.push(totals.busy);
-      if (!sent) return { ...totals, client };
-      await store.set(client, sent.state);
-      const [trainLoss, trainAccuracy] = [totals.loss / totals.samples, totals.correct / totals.samples];
-      const bytes = algorithm.pooled
-        ? { bytesUp: 0, bytesDown: 0 }
-        : { bytesUp: sent.bytes, bytesDown: this.bytesDown };
-      emit({ event: "client", round, client, samples: shards[client].length, trainLoss, trainAccuracy, ...bytes });
-      return { ...totals, client, sent: { bytes: sent.bytes, batches: sent.batches, steps: sent.steps } };
-    };
+    const learningRate = learningRateAt(options, { done: round - 1, total: options.rounds, perEpoch: 1 });
 
     // Largest first, so that the workers finish close together.
-    const queue = arrivals.toSorted((a, b) => shards[b.client].length - shards[a.client].length);
-    return pool.map(queue, async (worker, { client, start, staleness }) => {
-      training.add(client);
-      const state = { ...this.firstState, ...(await store.get(client)) };
+    const queue = arrivals.toSorted((a, b) => population.samplesOf(b.members) - population.samplesOf(a.members));
+    return pool.map(queue, async (worker, arrival) => {
+      const { client, members, start, staleness } = arrival;
+      for (const member of members) training.add(member);
+      const state = this.protocol.stateFor(await store.get(client), round);
       const ticket = await worker.startClient({
         turn: { round, client, learningRate, start, staleness, broadcast, state },
-        samples: shards[client],
-        attacks: attackers.has(client),
-        ...collection.routeOf(client),
+        members: members.map((member) => ({ client: member, samples: shards[member], attacks: attackers.has(member) })),
+        ...routeOf(client),
         counters: meter.counters,
         clientProgress,
       });
-      return { result: worker.finish(ticket).then((finished) => receive(client, finished)) };
+      const result = worker.finish(ticket).then((finished) => {
+        for (const member of members) training.delete(member);
+        return this.receive(round, arrival, finished);
+      });
+      return { result };
     });
   }
 
-  private evaluate(weights: Weights, when: string): Promise<Evaluation> {
-    this.meter.describe = () => ({ activity: `Evaluating ${when}` });
-    return this.evaluator.evaluate(weights, when);
+  private async receive(round: number, { client, members }: Arrival, { sent, ...totals }: Finished): Promise<Report> {
+    const { population, store, emit } = this.federation;
+    this.busy.push(totals.busy);
+    if (!sent) return { ...totals, client, members };
+    await store.set(client, sent.state);
+    const bytes = this.traffic.of(members, sent.bytes);
+    members.forEach((member, index) => {
+      const own = (field: "loss" | "correct" | "samples"): number =>
+        sent.soFar[index][field] - (sent.soFar[index - 1]?.[field] ?? 0);
+      const [trainLoss, trainAccuracy] = [own("loss") / (own("samples") || 1), own("correct") / (own("samples") || 1)];
+      emit({
+        event: "client",
+        round,
+        client: member,
+        samples: population.samplesOf([member]),
+        trainLoss,
+        trainAccuracy,
+        ...bytes[index],
+      });
+    });
+    return { ...totals, client, members, sent: { bytes, batches: sent.batches, steps: sent.steps } };
   }
 }

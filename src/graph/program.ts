@@ -97,12 +97,17 @@ export class Program {
     }
   }
 
-  /** The live rows of an output. It is valid until the next step of any program of the same plan. */
+  /** Starts reading the live rows of outputs. It must come before the next step of any program of the same plan. */
+  async startRead(names: readonly string[]): Promise<{ outputs: Promise<Float32Array[]> }> {
+    const pieces = names.map((name) => this.lowering.pieces(lookUp(this.lowering.graph.outputs, name)));
+    const outputs = pieces.map((own) => new Float32Array(this.liveLength(own)));
+    const transfers = pieces.flatMap((own, index) => this.memory.transfers(own, this.batch, outputs[index]));
+    const { arrived } = await this.gpu.commands.startRead(transfers);
+    return { outputs: arrived.then(() => outputs) };
+  }
+
   async read(name: string): Promise<Float32Array> {
-    const pieces = this.lowering.pieces(lookUp(this.lowering.graph.outputs, name));
-    const values = new Float32Array(this.liveLength(pieces));
-    await this.gpu.commands.read(this.memory.transfers(pieces, this.batch, values));
-    return values;
+    return (await (await this.startRead([name])).outputs)[0];
   }
 
   private async exchange(point: ExchangePoint, step: Step): Promise<void> {

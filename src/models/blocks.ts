@@ -35,13 +35,15 @@ export function basicBranch(
 export const basicBlock: Block = (layers, name, x, { width, stride }) =>
   relu(add(basicBranch(layers, name, x, { width, stride }), shortcut(layers, name, x, width, stride)));
 
-/** The 3×3 convolution carries the stride, as in torchvision. */
-export const bottleneckBlock: Block = (layers, name, x, { width, stride }) => {
-  let y = relu(layers.norm(`${name}.bn1`, conv(layers, `${name}.conv1`, x, width, 1)));
-  y = relu(layers.norm(`${name}.bn2`, conv(layers, `${name}.conv2`, y, width, 3, stride)));
-  y = layers.norm(`${name}.bn3`, conv(layers, `${name}.conv3`, y, 4 * width, 1));
-  return relu(add(y, shortcut(layers, name, x, 4 * width, stride)));
-};
+/** The 3×3 convolution carries the stride, as in torchvision. `widening` applies inside the block only. */
+export function bottleneck({ widening = 1, initialScale = 1 } = {}): Block {
+  return (layers, name, x, { width, stride }) => {
+    let y = relu(layers.norm(`${name}.bn1`, conv(layers, `${name}.conv1`, x, widening * width, 1)));
+    y = relu(layers.norm(`${name}.bn2`, conv(layers, `${name}.conv2`, y, widening * width, 3, stride)));
+    y = layers.norm(`${name}.bn3`, conv(layers, `${name}.conv3`, y, 4 * width, 1), { initialScale });
+    return relu(add(y, shortcut(layers, name, x, 4 * width, stride)));
+  };
+}
 
 export function stem(layers: Layers, images: Tensor, filters: number, size: number, stride: number): Tensor {
   return relu(layers.norm("bn1", conv(layers, "conv1", images, filters, size, stride)));

@@ -2,12 +2,16 @@
 
 import { relu } from "../graph/ops/pointwise.ts";
 import { maxPool } from "../graph/ops/pool.ts";
-import type { Architecture } from "../nn/model.ts";
+import type { Design } from "./design.ts";
 
-export const lenet: Architecture = (layers, images, classes) => {
-  let x = maxPool(relu(layers.conv("conv1", images, { filters: 6, size: 5, bias: true })), { size: 2 });
-  x = maxPool(relu(layers.conv("conv2", x, { filters: 16, size: 5, bias: true })), { size: 2 });
-  x = relu(layers.linear("fc1", x, 120));
-  x = relu(layers.linear("fc2", x, 84));
-  return layers.linear("fc3", x, classes);
+export const lenet: Design = {
+  stem: (layers, images) =>
+    maxPool(relu(layers.conv("conv1", images, { filters: 6, size: 5, bias: true })), { size: 2 }),
+  body(layers, features, classes) {
+    let x = maxPool(relu(layers.conv("conv2", features, { filters: 16, size: 5, bias: true })), { size: 2 });
+    x = relu(layers.linear("fc1", x, 120));
+    x = relu(layers.linear("fc2", x, 84));
+    return layers.linear("fc3", x, classes);
+  },
+  smallBody: (layers, features, classes) => layers.linear("fc", features, classes),
 };

@@ -1,30 +1,33 @@
 import { InputError } from "../core/errors.ts";
 import type { Architecture, ImageShape } from "../nn/model.ts";
-import { basicBlock, bottleneckBlock } from "./blocks.ts";
+import { basicBlock, bottleneck } from "./blocks.ts";
+import { type Design, joined } from "./design.ts";
 import { lenet } from "./lenet.ts";
-import { cifarResNet, imageNetResNet } from "./resnet.ts";
+import { cifarResNet, imageNetResNet, resNet50, wideResNet50 } from "./resnet.ts";
 import { wideResNet } from "./wide-resnet.ts";
 
-export interface ModelEntry {
-  architecture: Architecture;
+interface ModelEntry {
+  design: Design;
   /** The data that it was designed for, which a benchmark imitates. Any other size works too. */
   imageShape: ImageShape;
   classes: number;
 }
 
-type Task = Omit<ModelEntry, "architecture">;
+type Task = Omit<ModelEntry, "design">;
 const MNIST: Task = { imageShape: [28, 28, 1], classes: 10 };
 const CIFAR: Task = { imageShape: [32, 32, 3], classes: 10 };
 const IMAGENET: Task = { imageShape: [224, 224, 3], classes: 1000 };
 
 const MODELS = new Map<string, ModelEntry>([
-  ["resnet8_tiny", { ...MNIST, architecture: cifarResNet(basicBlock, 1, { width: 8, stemStride: 2 }) }],
-  ["resnet8", { ...CIFAR, architecture: cifarResNet(basicBlock, 1) }],
-  ["resnet20", { ...CIFAR, architecture: cifarResNet(basicBlock, 3) }],
-  ["resnet56", { ...CIFAR, architecture: cifarResNet(bottleneckBlock, 6) }],
-  ["resnet18", { ...IMAGENET, architecture: imageNetResNet(basicBlock, [2, 2, 2, 2]) }],
-  ["resnet50", { ...IMAGENET, architecture: imageNetResNet(bottleneckBlock, [3, 4, 6, 3]) }],
-  ["lenet", { ...MNIST, architecture: lenet }],
+  ["resnet8_tiny", { ...MNIST, design: cifarResNet(basicBlock, 1, { width: 8, stemStride: 2 }) }],
+  ["resnet8", { ...CIFAR, design: cifarResNet(basicBlock, 1) }],
+  ["resnet20", { ...CIFAR, design: cifarResNet(basicBlock, 3) }],
+  ["resnet56", { ...CIFAR, design: cifarResNet(bottleneck(), 6) }],
+  ["resnet110", { ...CIFAR, design: cifarResNet(bottleneck({ initialScale: 0 }), 12) }],
+  ["resnet18", { ...IMAGENET, design: imageNetResNet(basicBlock, [2, 2, 2, 2]) }],
+  ["resnet50", { ...IMAGENET, design: resNet50 }],
+  ["wide_resnet50_2", { ...IMAGENET, design: wideResNet50 }],
+  ["lenet", { ...MNIST, design: lenet }],
 ]);
 
 export const MODEL_NAMES = [...MODELS.keys(), "wide_resnet16_2", "wide_resnet16_8", "wide_resnet28_10"];
@@ -32,10 +35,12 @@ export const MODEL_NAMES = [...MODELS.keys(), "wide_resnet16_2", "wide_resnet16_
 const MAX_WIDE_DEPTH = 100;
 const MAX_WIDEN_FACTOR = 32;
 
-export function findModel(name: string): ModelEntry {
-  const known = MODELS.get(name.toLowerCase());
+function findEntry(name: string): ModelEntry {
+  // FedDCT marks the form that it can cut with "sl". Here every model can be cut.
+  const plain = name.toLowerCase().replace(/(?<=^wide_resnet)sl|(?<=^resnet\d+)sl$/, "");
+  const known = MODELS.get(plain);
   if (known) return known;
-  const wide = /^wide_resnet(\d+)_(\d+)$/i.exec(name);
+  const wide = /^wide_resnet(\d+)_(\d+)$/.exec(plain);
   if (!wide) {
     throw new InputError(
       `There is no model "${name}". Choose ${[...MODELS.keys()].join(", ")} or wide_resnetD_K, such as wide_resnet16_8.`,
@@ -48,5 +53,10 @@ export function findModel(name: string): ModelEntry {
         `and the widen factor K is 1 to ${MAX_WIDEN_FACTOR}.`,
     );
   }
-  return { ...CIFAR, architecture: wideResNet(depth, widenFactor) };
+  return { ...CIFAR, design: wideResNet(depth, widenFactor) };
+}
+
+export function findModel(name: string): ModelEntry & { architecture: Architecture } {
+  const entry = findEntry(name);
+  return { ...entry, architecture: joined(entry.design.stem, entry.design.body) };
 }

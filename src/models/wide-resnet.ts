@@ -7,6 +7,7 @@ import { mean } from "../graph/ops/reduce.ts";
 import { constant, normal } from "../nn/layers.ts";
 import type { Architecture } from "../nn/model.ts";
 import { type Block, basicBranch, project, shortcut, stages, stem } from "./blocks.ts";
+import type { Design } from "./design.ts";
 
 const wideBlock: Block = (layers, name, x, { width, stride }) => {
   // A zero scale makes each block start as the identity.
@@ -16,15 +17,20 @@ const wideBlock: Block = (layers, name, x, { width, stride }) => {
   return relu(add(branch, project(layers, name, averagePool(x, { size: stride, ceil: true }), width, 1)));
 };
 
+function bodyOf(width: number, depths: readonly number[]): Architecture {
+  return (layers, features, classes) => {
+    const pooled = mean(stages(layers, features, wideBlock, width, depths), [1, 2]);
+    return layers.linear("fc", pooled, classes, { weight: normal(0.001), bias: constant(0) });
+  };
+}
+
 /** `depth` is 6n + 4, for n blocks in each stage. */
-export function wideResNet(depth: number, widenFactor: number): Architecture {
+export function wideResNet(depth: number, widenFactor: number): Design {
   const blocks = (depth - 4) / 6;
-  return (layers, images, classes) => {
-    const features = stages(layers, stem(layers, images, 16, 3, 1), wideBlock, 16 * widenFactor, [
-      blocks,
-      blocks,
-      blocks,
-    ]);
-    return layers.linear("fc", mean(features, [1, 2]), classes, { weight: normal(0.001), bias: constant(0) });
+  return {
+    stem: (layers, images) => stem(layers, images, 16, 3, 1),
+    body: bodyOf(16 * widenFactor, [blocks, blocks, blocks]),
+    smallBody: bodyOf(Math.min(64, 8 * widenFactor), [2]),
+    divide: (parts) => wideResNet(depth, Math.floor(Math.max(widenFactor / Math.sqrt(parts) + 0.4, 1))),
   };
 }

@@ -49,13 +49,27 @@ export interface ConvOptions extends ConvolutionOptions {
   initialiser?: Initialiser;
 }
 
+/** How a model is being traced. */
+export interface Trace {
+  mode: "training" | "evaluation";
+  /** Comes before every name. */
+  prefix: string;
+  /** Gets the stem's features, and returns what the body is to see. */
+  atCut?(features: Tensor): Tensor;
+}
+
 /** The layers that have variables. Each takes its name in PyTorch's state_dict. */
 export class Layers {
   constructor(
     private readonly owner: Owner,
     private readonly graph: Graph,
-    private readonly mode: "training" | "evaluation",
+    private readonly trace: Trace,
   ) {}
+
+  /** Marks where split learning cuts the model. */
+  cut(features: Tensor): Tensor {
+    return this.trace.atCut?.(features) ?? features;
+  }
 
   conv(name: string, x: Tensor, { filters, size, bias = false, initialiser, ...geometry }: ConvOptions): Tensor {
     const channels = channelsOf(x);
@@ -95,15 +109,16 @@ export class Layers {
       runningMean: this.variable(`${name}.running_mean`, shape, constant(0), { arena: "statistics" }),
       runningVariance: this.variable(`${name}.running_var`, shape, constant(1), { arena: "statistics" }),
     };
-    return this.mode === "training" ? batchNormTraining(x, state) : batchNormEvaluation(x, state);
+    return this.trace.mode === "training" ? batchNormTraining(x, state) : batchNormEvaluation(x, state);
   }
 
   private variable(
-    name: string,
+    ownName: string,
     shape: readonly number[],
     initialiser: Initialiser,
     { arena = "parameters", torchShape = shape }: Partial<Variable> = {},
   ): Tensor {
+    const name = this.trace.prefix + ownName;
     this.owner.variables.set(this.owner[arena].slice(name, shape), { arena, initialiser, torchShape });
     return this.graph.variable(this.owner[arena], name, shape);
   }

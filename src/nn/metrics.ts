@@ -16,6 +16,17 @@ export interface Totals {
   correctByClass: Float32Array;
 }
 
+export function addTotals(all: readonly Totals[]): Totals {
+  return all.reduce((total, next) => ({
+    loss: total.loss + next.loss,
+    correct: total.correct + next.correct,
+    samples: total.samples + next.samples,
+    latestLoss: next.latestLoss,
+    skippedSteps: total.skippedSteps + next.skippedSteps,
+    correctByClass: total.correctByClass.map((count, label) => count + next.correctByClass[label]),
+  }));
+}
+
 /** The totals on the device. The latest loss is cleared before each step, so it has an arena of its own. */
 export class Tally {
   readonly sums = new Arena("totals");

@@ -1,8 +1,8 @@
-import { sharedArray } from "../core/math.ts";
+import { range, sharedArray } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { Arena, type Slice } from "../graph/arena.ts";
 import { Graph, type Tensor } from "../graph/graph.ts";
-import { Layers, type Norm, type Variable } from "./layers.ts";
+import { Layers, type Norm, type Trace, type Variable } from "./layers.ts";
 
 /** Maps images, [batch, height, width, channels], to logits, [batch, classes]. */
 export type Architecture = (layers: Layers, images: Tensor, classes: number) => Tensor;
@@ -25,19 +25,43 @@ export class Model {
   readonly parameters = new Arena("parameters");
   readonly statistics = new Arena("statistics");
   readonly variables = new Map<Slice, Variable>();
+  /** Of a forward pass, through every branch. */
+  readonly flopsPerSample: number;
+  /** The features where one branch is cut, and the number of its weights before them. */
+  readonly cut = { shape: [] as readonly number[], stemLength: 0 };
 
+  /** With several `branches` it is an ensemble of that many copies, each with weights of its own. */
   constructor(
     private readonly architecture: Architecture,
     readonly imageShape: ImageShape,
     readonly classes: number,
     readonly norm: Norm = "batch",
+    readonly branches = 1,
   ) {
+    const measure = (features: Tensor): Tensor => {
+      Object.assign(this.cut, { shape: features.shape.slice(1), stemLength: this.length });
+      return features;
+    };
     // Layers declare their variables as they are traced.
-    this.forward(new Graph(1).batchTensor(imageShape), "evaluation");
+    const images = new Graph(1).batchTensor(imageShape);
+    for (const branch of range(branches)) {
+      this.forward(images, "evaluation", { branch, atCut: branch === 0 ? measure : undefined });
+    }
+    this.flopsPerSample = images.graph.flops;
   }
 
-  forward(images: Tensor, mode: "training" | "evaluation"): Tensor {
-    return this.architecture(new Layers(this, images.graph, mode), images, this.classes);
+  /** Its parameters and statistics together. */
+  get length(): number {
+    return this.parameters.length + this.statistics.length;
+  }
+
+  forward(
+    images: Tensor,
+    mode: Trace["mode"],
+    { branch = 0, atCut }: { branch?: number; atCut?: Trace["atCut"] } = {},
+  ): Tensor {
+    const prefix = this.branches > 1 ? `models.${branch}.` : "";
+    return this.architecture(new Layers(this, images.graph, { mode, prefix, atCut }), images, this.classes);
   }
 
   /** Zeros. Shared ones are in memory that every worker can see. */

@@ -39,10 +39,12 @@ function ruleFor({ optimizer, momentum, nesterov, weightDecay }: OptimizerOption
   };
 }
 
-/** WGSL in `gradient`, `weight` and, if there is that arena, `given`. The optimizer takes it for the gradient. */
 export interface Adjustment {
-  expression: string;
+  /** WGSL in `gradient`, `weight` and, if there is that arena, `given`. The optimizer takes it for the gradient. */
+  expression?: string;
   given?: Arena;
+  /** 1 for each parameter that decays, and 0 for the others. */
+  decays?: Arena;
 }
 
 /** How many times SGD applies a constant gradient over `steps` steps, momentum included. */
@@ -61,7 +63,7 @@ export function recordUpdate(
   options: OptimizerOptions,
   parameters: Arena,
   gradients: Arena,
-  adjustment?: Adjustment,
+  { expression = "gradient", given, decays }: Adjustment = {},
 ): Arena[] {
   const { shader, defines, params, state: names } = ruleFor(options);
   const state = names.map((name) => parameters.like(name));
@@ -75,13 +77,14 @@ export function recordUpdate(
         lowering.launch({
           shader,
           lanes: 4,
-          defines: { ...defines, adjustment: adjustment?.expression ?? "gradient", given: Boolean(adjustment?.given) },
+          defines: { ...defines, adjustment: expression, given: Boolean(given), decays: Boolean(decays) },
           commits: true,
           bindings: {
             ...Object.fromEntries(state.map((arena) => [arena.name, lowering.arenaPieces(arena)[index]])),
             rates: lowering.whole(rates),
             gradients: bulk(lowering.arenaPieces(gradients)[index]),
-            given: bulk(adjustment?.given && lowering.arenaPieces(adjustment.given)[index]),
+            given: bulk(given && lowering.arenaPieces(given)[index]),
+            decays: bulk(decays && lowering.arenaPieces(decays)[index]),
             weights,
           },
           size: () => ({ threads, params: { ...params, length, stride } }),

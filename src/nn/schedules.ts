@@ -1,15 +1,69 @@
-/** The share of the learning rate that applies once `progress`, from 0 to 1, of a run is done. */
+/** The share of the learning rate that applies once `progress`, from 0 to 1, and `epochs` have followed the warm-up. */
 export const LR_SCHEDULES = {
-  constant: (): number => 1,
+  constant: () => 1,
   /** PyTorch's CosineAnnealingLR, down to zero. */
-  cosine: (progress: number): number => (1 + Math.cos(Math.PI * progress)) / 2,
-  linear: (progress: number): number => 1 - progress,
+  cosine: (progress) => (1 + Math.cos(Math.PI * progress)) / 2,
+  linear: (progress) => 1 - progress,
   /** A tenth from halfway and a hundredth from three quarters, as in He et al. (2016). */
-  step: (progress: number): number => (progress < 0.5 ? 1 : progress < 0.75 ? 0.1 : 0.01),
-};
+  step: (progress) => (progress < 0.5 ? 1 : progress < 0.75 ? 0.1 : 0.01),
+  // The last three have FedDCT's constants.
+  poly: (progress) => (1 - progress) ** 0.9,
+  /** Hyperbolic-tangent decay, from −6 to 3. */
+  htd: (progress) => (1 - Math.tanh(9 * progress - 6)) / 2,
+  exponential: (_, epochs) => 0.97 ** Math.floor(epochs / 0.8 + 1e-9),
+} satisfies Record<string, (progress: number, epochs: number) => number>;
 
-export type LrSchedule = keyof typeof LR_SCHEDULES;
+export interface Schedule {
+  lr: number;
+  schedule: keyof typeof LR_SCHEDULES;
+  lrMilestones?: number[];
+  slowStartEpochs: number;
+  slowStartLr: number;
+  endLr: number;
+}
 
-export function learningRateAt({ lr, schedule }: { lr: number; schedule: LrSchedule }, progress: number): number {
-  return lr * LR_SCHEDULES[schedule](progress);
+/** `done` of a run's `total` steps or rounds lie behind, and `perEpoch` of them make an epoch. */
+export interface Position {
+  done: number;
+  total: number;
+  perEpoch: number;
+}
+
+export function learningRateAt(recipe: Schedule, { done, total, perEpoch }: Position): number {
+  const { lr, schedule, lrMilestones, slowStartLr, endLr } = recipe;
+  const warmUp = recipe.slowStartEpochs * perEpoch;
+  if (done < warmUp) return Math.min(lr, slowStartLr + ((lr - slowStartLr) * done) / warmUp);
+  const share =
+    schedule === "step" && lrMilestones
+      ? 0.1 ** lrMilestones.filter((epoch) => done >= epoch * perEpoch).length
+      : LR_SCHEDULES[schedule]((done - warmUp) / (total - warmUp), (done - warmUp) / perEpoch);
+  return Math.max(lr * share, Math.min(lr, endLr));
+}
+
+export interface CoTrainingSchedule {
+  cotWeight: number;
+  cotWeightWarmUpEpochs: number;
+}
+
+const LEAST_CO_TRAINING_WEIGHT = 0.005;
+
+/** `epoch` counts from 0. Branches that know nothing have nothing to teach, so the weight starts small. */
+export function coTrainingWeightAt({ cotWeight, cotWeightWarmUpEpochs }: CoTrainingSchedule, epoch: number): number {
+  if (epoch >= cotWeightWarmUpEpochs) return cotWeight;
+  return Math.min(cotWeight, Math.max((cotWeight * epoch) / cotWeightWarmUpEpochs, LEAST_CO_TRAINING_WEIGHT));
+}
+
+/** PyTorch's ReduceLROnPlateau, for a score that should rise. */
+export class Plateau {
+  /** The share of the learning rate that is left. */
+  share = 1;
+  private best = Number.NEGATIVE_INFINITY;
+  private stale = 0;
+
+  constructor(private readonly patience: number) {}
+
+  observe(score: number): void {
+    if (score > this.best * (1 + 1e-4)) [this.best, this.stale] = [score, 0];
+    else if (++this.stale > this.patience) [this.share, this.stale] = [this.share / 10, 0];
+  }
 }

@@ -3,12 +3,12 @@
 
 import { isError } from "../core/errors.ts";
 import type { Metrics, RunEvent } from "../core/events.ts";
-import { divideUp, range, share } from "../core/math.ts";
+import { divideUp, range, share, span } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { batchesOf, samplesOfRank } from "../data/sampler.ts";
 import type { Totals } from "../nn/metrics.ts";
 import type { Weights } from "../nn/model.ts";
-import { learningRateAt } from "../nn/schedules.ts";
+import { coTrainingWeightAt, learningRateAt } from "../nn/schedules.ts";
 import { metricsOf, requireFiniteLoss, requireFiniteWeights } from "./divergence.ts";
 import { type Counters, count } from "./progress.ts";
 import type { WorkerContext } from "./worker-context.ts";
@@ -35,7 +35,12 @@ export function stepsPerEpoch(samples: number, ranks: number, batchSize: number)
 /** One synchronised step. Ranks vote on stopping first, so that they all stop at the same step. */
 export async function stepTogether(
   { trainer, group, dataset, recipe, stop }: WorkerContext,
-  { samples, step, learningRate }: { samples: number[]; step: number; learningRate: number },
+  {
+    samples,
+    step,
+    learningRate,
+    coWeight,
+  }: { samples: number[]; step: number; learningRate: number; coWeight?: number },
 ): Promise<"stepped" | "stopped"> {
   const votes = Float32Array.of(stop.reason ? 1 : 0);
   await group.allReduce(votes);
@@ -45,6 +50,7 @@ export async function stepTogether(
       split: dataset.train,
       samples,
       learningRate,
+      coWeight,
       random: new Random(recipe.seed, "augment", step, group.rank),
       ranks: group.worldSize,
       exchange: (_, gradients) => group.allReduce(gradients),
@@ -108,10 +114,11 @@ export class Rank {
     const order = range(dataset.train.labels.length);
     if (recipe.shuffle) new Random(recipe.seed, "shuffle", epoch).shuffle(order);
     const batches = batchesOf(samplesOfRank(order, group.rank, group.worldSize), recipe.batchSize);
+    const coWeight = coTrainingWeightAt(recipe, epoch - 1);
     trainer.clearTotals();
     for (const samples of batches.slice(0, this.job.steps - this.step)) {
-      const lr = learningRateAt(recipe, this.step / this.job.steps);
-      if ((await stepTogether(this.context, { samples, step: this.step, learningRate: lr })) === "stopped")
+      const lr = learningRateAt(recipe, { done: this.step, total: this.job.steps, perEpoch: batches.length });
+      if ((await stepTogether(this.context, { samples, step: this.step, learningRate: lr, coWeight })) === "stopped")
         return false;
       this.step++;
       if (group.rank === 0) count(this.job.counters.trained, recipe.batchSize * group.worldSize);
@@ -135,7 +142,7 @@ export class Rank {
     if (group.rank > 0) await trainer.memory.write(trainer.model.statistics, this.own.statistics);
     const samples = dataset.test.labels.length;
     const own = await trainer
-      .evaluate(dataset.test, share(samples, group.rank, group.worldSize), (batch) => {
+      .evaluate({ split: dataset.test, samples: span(share(samples, group.rank, group.worldSize)) }, (batch) => {
         // A run that is out of time still gets its last evaluation, for --min-accuracy to judge.
         if (stop.reason !== "max-time") stop.throwIfRequested();
         count(this.job.counters.evaluated, batch);

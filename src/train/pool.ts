@@ -60,6 +60,12 @@ export class WorkerPool<Service extends Closable> {
     });
   }
 
+  /** Calls the first worker alone. */
+  async first<T>(call: (worker: Remote<Service>) => Promise<T>): Promise<T> {
+    const results = await this.all(async (worker, rank) => (rank === 0 ? [await call(worker)] : []));
+    return results[0][0];
+  }
+
   /**
    * Gives each task, in order, to the next worker that is free. A worker is free once `start` resolves, so the wait for
    * one task's result overlaps the next task. The results are in the order of the tasks.

@@ -1,30 +1,26 @@
 import { InputError } from "../core/errors.ts";
 import { formatBytes, formatCount } from "../core/format.ts";
-import { clamp, divideUp, MIB, product } from "../core/math.ts";
+import { clamp, divideUp, MIB } from "../core/math.ts";
 import type { Arena } from "../graph/arena.ts";
 import { backpropagate } from "../graph/autodiff.ts";
-import { Graph, type Tensor } from "../graph/graph.ts";
-import { softmaxCrossEntropy } from "../graph/ops/cross-entropy.ts";
+import { Graph } from "../graph/graph.ts";
 import { exchangeInPlace } from "../graph/ops/exchange.ts";
-import { decodeImages } from "../graph/ops/images.ts";
 import { scaleAndShift } from "../graph/ops/pointwise.ts";
 import { Plan } from "../graph/plan.ts";
 import type { Target } from "../graph/target.ts";
 import { LossScale } from "../nn/loss-scale.ts";
-import { LOSS_OPS, type LossHook } from "../nn/losses.ts";
 import { Tally } from "../nn/metrics.ts";
 import type { Model } from "../nn/model.ts";
 import { type OptimizerOptions, recordAccumulation, recordUpdate } from "../nn/optimizers.ts";
+import { type Objective, recordEvaluation, recordTraining } from "./objective.ts";
 
-export interface StepSettings extends OptimizerOptions {
+export interface StepSettings extends OptimizerOptions, Objective {
   batchSize: number;
   /** Gradients pass through the host before the update, so that ranks can add theirs together. */
   exchangeGradients: boolean;
   evaluates: boolean;
-  /** Activations and their gradients are f16. */
-  half?: boolean;
-  /** A federated algorithm's changes to the step. `given` says whether its gradient reads that arena. */
-  hooks?: { loss?: LossHook; gradient?: string; given: boolean };
+  /** If false, biases are spared from weight decay. */
+  wdAll?: boolean;
   /** In MiB. */
   memoryBudget: number;
 }
@@ -36,6 +32,7 @@ export interface Steps {
   optimizerState: Arena[];
   lossScale?: LossScale;
   given?: Arena;
+  decays?: Arena;
   /** The most samples that "training" takes. */
   partSize: number;
   /** Where a batch is split, "training" adds its gradients to this, and "update" applies them. */
@@ -46,43 +43,13 @@ export interface Steps {
 /** Quick to plan for any model. */
 export const SMALL_BATCH = 32;
 
-export function wordsPerImage(shape: readonly number[]): number {
-  return divideUp(product(shape), 4);
-}
-
-/** From a batch's bytes to each sample's loss, which it adds to `tally`. */
-function recordLoss(
-  graph: Graph,
-  model: Model,
-  mode: "training" | "evaluation",
-  tally: Tally,
-  { half, hooks }: StepSettings,
-): Tensor {
-  const channels = [model.imageShape[2]];
-  const sources = {
-    bytes: graph.input("bytes", graph.batchTensor([wordsPerImage(model.imageShape)], "u32")),
-    draws: graph.input("draws", graph.batchTensor([4], "u32")),
-    mean: graph.input("mean", graph.tensor(channels)),
-    deviation: graph.input("deviation", graph.tensor(channels)),
-  };
-  const labels = graph.input("labels", graph.batchTensor([], "u32"));
-  const logits = model.forward(decodeImages(model.imageShape, sources, half ? "f16" : "f32"), mode);
-  const crossEntropy = softmaxCrossEntropy(logits, labels);
-  const loss =
-    mode === "training" && hooks?.loss ? hooks.loss({ logits, labels, crossEntropy }, LOSS_OPS) : crossEntropy;
-  if (!loss?.batched || loss.shape.length !== 1)
-    throw new InputError("The algorithm's loss() must return one value for each sample.");
-  tally.record({ logits, labels, loss }, { byClass: mode === "evaluation" });
-  return loss;
-}
-
 function planSteps(model: Model, settings: StepSettings, target: Target, partSize: number): Steps {
   const { batchSize, half, hooks } = settings;
   const tally = new Tally(model.classes);
   const lossScale = half ? new LossScale(batchSize) : undefined;
   const gradients = model.parameters.like("gradients");
   const training = new Graph(partSize);
-  const loss = recordLoss(training, model, "training", tally, settings);
+  const loss = recordTraining(training, model, tally, settings);
   const sampleWeights = training.input("sampleWeights", training.batchTensor([]));
   const seed = lossScale ? scaleAndShift(sampleWeights, lossScale.scale(training)) : sampleWeights;
   backpropagate(loss, seed, model.parameters, gradients);
@@ -101,18 +68,19 @@ function planSteps(model: Model, settings: StepSettings, target: Target, partSiz
   const requested = update.input("rates", update.tensor([4]));
   const rates = lossScale?.recordDecision(summed, requested, tally.skippedSteps(update)) ?? requested;
   const given = hooks?.gradient && hooks.given ? model.parameters.like("given") : undefined;
-  const adjustment = hooks?.gradient ? { expression: hooks.gradient, given } : undefined;
+  const decays = settings.wdAll === false && settings.weightDecay > 0 ? model.parameters.like("decays") : undefined;
+  const adjustment = { expression: hooks?.gradient, given, decays };
   const optimizerState = recordUpdate(rates, settings, model.parameters, summed, adjustment);
 
   // Evaluation keeps no activations for a backward pass, so a larger batch fits in the same memory.
   const evaluationBatch = accumulated ? partSize : clamp(4 * batchSize, 1, Math.max(64, batchSize));
   const evaluation = new Graph(evaluationBatch);
-  recordLoss(evaluation, model, "evaluation", tally, settings);
+  recordEvaluation(evaluation, model, tally, settings);
   const graphs: Record<string, Graph> = { training };
   if (accumulated) graphs.update = update;
   if (settings.evaluates) graphs.evaluation = evaluation;
   const plan = new Plan(graphs, target);
-  return { plan, tally, optimizerState, lossScale, given, partSize, accumulated, evaluationBatch };
+  return { plan, tally, optimizerState, lossScale, given, decays, partSize, accumulated, evaluationBatch };
 }
 
 /** Plans a model's steps within the memory budget, splitting the batch into as few parts as that takes. */

@@ -1,31 +1,42 @@
 import type { KernelChoices } from "../core/events.ts";
-import { divideUp, range, share } from "../core/math.ts";
-import type { Random } from "../core/random.ts";
-import type { Split } from "../data/dataset.ts";
-import { batchesOf } from "../data/sampler.ts";
+import { divideUp, share, sum } from "../core/math.ts";
 import type { Gpu } from "../gpu/gpu.ts";
-import { DeviceMemory } from "../graph/device-memory.ts";
+import type { Arena } from "../graph/arena.ts";
+import { DeviceMemory, lookUp } from "../graph/device-memory.ts";
 import { Program, type Step } from "../graph/program.ts";
 import { targetOf } from "../graph/target.ts";
 import { SelfTest } from "../graph/tuning/self-test.ts";
 import type { Totals } from "../nn/metrics.ts";
 import { type Model, WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 import { updateRates } from "../nn/optimizers.ts";
-import { Feeder, type InputSettings } from "./feeder.ts";
+import { type Batch, Feeder } from "./feeder.ts";
 import { fitSteps, type StepSettings, type Steps } from "./steps.ts";
 
-export interface TrainerSettings extends StepSettings, InputSettings {
+export interface TrainerSettings extends StepSettings {
   choices?: Partial<KernelChoices>;
 }
 
-export interface TrainingStep extends Pick<Step, "exchange" | "interrupt"> {
-  split: Split;
-  samples: readonly number[];
+/** Where a graph's outputs go. They have arrived once the trainer's next reading has. */
+export interface Sink {
+  outputs: Record<string, Float32Array>;
+  /** The row of those arrays for each of the samples. */
+  rows: readonly number[];
+}
+
+export interface TrainingStep extends Batch, Pick<Step, "exchange" | "interrupt"> {
   learningRate: number;
-  /** Draws the augmentation. */
-  random: Random;
   /** The gradient is that of the batch's mean loss, divided by this. */
   ranks?: number;
+  sink?: Sink;
+}
+
+export interface Start {
+  /** The values of an algorithm's `given`. */
+  given?: Float32Array;
+  /** How often the loss scale has had to fall before. */
+  overflows?: number;
+  /** What `startRead` saved. */
+  optimizer?: Float32Array;
 }
 
 /** A read that is under way. The trainer can go on to other work meanwhile. */
@@ -33,11 +44,19 @@ export interface Reading {
   totals: Promise<Totals>;
 }
 
+function decayMask({ parameters }: Model): Float32Array {
+  const mask = new Float32Array(parameters.length);
+  for (const { name, offset, length } of parameters.slices)
+    if (!name.endsWith(".bias")) mask.fill(1, offset, offset + length);
+  return mask;
+}
+
 /** A model on a device, with its optimizer and its compiled steps. */
 export class Trainer {
   private readonly feeder: Feeder;
   private readonly sampleWeights: Float32Array;
-  private evaluation?: Promise<Program>;
+  private evaluation?: { program: Promise<Program>; feeder: Feeder };
+  private sunk: Promise<unknown> = Promise.resolve();
   private optimizerSteps = 0;
   private batchesTracked = 0;
 
@@ -49,6 +68,7 @@ export class Trainer {
     const { choices, wrong } = await new SelfTest(gpu).check(first.plan);
     const steps = wrong.length > 0 ? plan(choices) : first;
     const memory = await DeviceMemory.allocate(gpu, steps.plan);
+    if (steps.decays) await memory.write(steps.decays, decayMask(model));
     const names = steps.accumulated ? ["training", "update"] : ["training"];
     const programs = await Promise.all(names.map((name) => Program.compile(gpu, memory, name)));
     return new Trainer(gpu, model, steps, memory, programs, wrong, settings);
@@ -63,50 +83,67 @@ export class Trainer {
     readonly programs: Program[],
     /** Kernels that failed their self-test, and were replaced. */
     readonly wrongKernels: string[],
-    settings: InputSettings,
+    readonly settings: TrainerSettings,
   ) {
-    this.feeder = new Feeder(model.imageShape, Math.max(steps.partSize, steps.evaluationBatch), settings);
+    this.feeder = this.feederFor("training");
     this.sampleWeights = new Float32Array(steps.partSize);
   }
 
-  /** Starts afresh from `weights`: the optimizer's state, the loss scale and the totals are reset. */
-  async load(
-    weights: Weights,
-    { given, overflows = 0 }: { given?: Float32Array; overflows?: number } = {},
-  ): Promise<void> {
+  /** Of all that the optimizer remembers, as one array: its count of steps, then its arenas. */
+  get optimizerLength(): number {
+    return 1 + sum(this.optimizerArenas.map(({ length }) => length));
+  }
+
+  /** Starts from `weights`. The totals are reset, and so are the optimizer and the loss scale, unless they are given. */
+  async load(weights: Weights, { given, overflows = 0, optimizer }: Start = {}): Promise<void> {
     const { optimizerState, lossScale } = this.steps;
     for (const name of WEIGHT_ARENAS) await this.memory.write(this.model[name], weights[name]);
     if (given && this.steps.given) await this.memory.write(this.steps.given, given);
-    if (lossScale) await this.memory.write(lossScale.arena, lossScale.valuesAfter(overflows));
-    for (const arena of optimizerState) this.memory.clear(arena);
+    if (optimizer) {
+      for (const [arena, values] of this.partsOf(optimizer)) await this.memory.write(arena, values);
+    } else {
+      if (lossScale) await this.memory.write(lossScale.arena, lossScale.valuesAfter(overflows));
+      for (const arena of optimizerState) this.memory.clear(arena);
+    }
     this.clearTotals();
-    this.optimizerSteps = 0;
+    this.optimizerSteps = optimizer?.[0] ?? 0;
     this.batchesTracked = weights.batchesTracked;
   }
 
-  /** Resolves once the step is recorded. Nothing is read back. */
-  async step({ split, samples, learningRate, random, ranks = 1, ...hooks }: TrainingStep): Promise<void> {
+  /** Resolves once the step is recorded. Without a sink, nothing is read back. */
+  async step({ learningRate, ranks = 1, sink, exchange, interrupt, ...batch }: TrainingStep): Promise<void> {
     const { tally, accumulated, partSize } = this.steps;
     const [training, update] = this.programs;
+    const { length } = batch.samples;
     const rates = updateRates(learningRate, this.optimizerSteps + 1);
-    const sampleWeights = this.sampleWeights.fill(1 / (samples.length * ranks));
+    const sampleWeights = this.sampleWeights.fill(1 / (length * ranks));
     for (const arena of accumulated ? [tally.latest, accumulated] : [tally.latest]) this.memory.clear(arena);
-    const parts = divideUp(samples.length, partSize);
+    const layOut = this.feeder.prepare(batch);
+    const parts = divideUp(length, partSize);
     for (let index = 0; index < parts; index++) {
-      const part = samples.slice(...share(samples.length, index, parts));
-      const inputs = { ...this.feeder.fill(split, part, random), sampleWeights, rates };
-      await training.run({ batch: part.length, inputs, ...hooks });
+      const [start, end] = share(length, index, parts);
+      const inputs = { ...layOut(start, end), sampleWeights, rates };
+      await training.run({ batch: end - start, inputs, exchange, interrupt });
+      if (sink) await this.pour(training, sink, start, end);
       this.batchesTracked++;
     }
-    await update?.run({ batch: 1, inputs: { rates }, ...hooks });
+    await update?.run({ batch: 1, inputs: { rates }, exchange, interrupt });
     this.optimizerSteps++;
   }
 
-  /** Reads the totals, and fills `weights` too, if given, in the same wait. */
-  startRead(weights?: Weights): Promise<Reading> {
+  /** Reads the totals, and in the same wait fills whichever of `weights` and `optimizer` are given. */
+  async startRead(weights?: Weights, optimizer?: Float32Array): Promise<Reading> {
     if (weights) weights.batchesTracked = this.batchesTracked;
+    if (optimizer) optimizer[0] = this.optimizerSteps;
     const arenas = weights ? WEIGHT_ARENAS.map((name) => [this.model[name], weights[name]] as const) : [];
-    return this.steps.tally.startRead(this.memory, ...arenas);
+    const reading = await this.steps.tally.startRead(
+      this.memory,
+      ...arenas,
+      ...(optimizer ? this.partsOf(optimizer) : []),
+    );
+    const totals = Promise.all([reading.totals, this.sunk]).then(([arrived]) => arrived);
+    totals.catch(() => {});
+    return { totals };
   }
 
   async read(weights?: Weights): Promise<Totals> {
@@ -117,21 +154,54 @@ export class Trainer {
     this.memory.clear(this.steps.tally.sums);
   }
 
-  /** The totals over samples `start` to `end`. `onBatch` hears of each batch, and may throw to give up. */
-  async evaluate(split: Split, [start, end]: [number, number], onBatch: (samples: number) => void): Promise<Reading> {
+  /** The totals over any number of samples. `onBatch` hears of each batch, and may throw to give up. */
+  async evaluate({ sink, ...all }: Batch & { sink?: Sink }, onBatch: (samples: number) => void): Promise<Reading> {
     onBatch(0);
-    this.evaluation ??= Program.compile(this.gpu, this.memory, "evaluation");
-    const program = await this.evaluation;
+    this.evaluation ??= {
+      program: Program.compile(this.gpu, this.memory, "evaluation"),
+      feeder: this.feederFor("evaluation"),
+    };
+    const program = await this.evaluation.program;
     this.clearTotals();
-    const indices = range(end - start).map((index) => start + index);
-    for (const samples of batchesOf(indices, this.steps.evaluationBatch)) {
-      await program.run({
-        batch: samples.length,
-        inputs: this.feeder.fill(split, samples),
-        interrupt: () => onBatch(0),
-      });
+    for (let start = 0; start < all.samples.length; start += this.steps.evaluationBatch) {
+      const samples = all.samples.slice(start, start + this.steps.evaluationBatch);
+      const inputs = this.evaluation.feeder.prepare({ ...all, samples })(0, samples.length);
+      await program.run({ batch: samples.length, inputs, interrupt: () => onBatch(0) });
+      if (sink) await this.pour(program, sink, start, start + samples.length);
       onBatch(samples.length);
     }
     return this.startRead();
+  }
+
+  private get optimizerArenas(): Arena[] {
+    const { optimizerState, lossScale } = this.steps;
+    return lossScale ? [...optimizerState, lossScale.arena] : optimizerState;
+  }
+
+  private partsOf(optimizer: Float32Array): [Arena, Float32Array][] {
+    let end = 1;
+    return this.optimizerArenas.map((arena) => {
+      end += arena.length;
+      return [arena, optimizer.subarray(end - arena.length, end)];
+    });
+  }
+
+  private feederFor(step: string): Feeder {
+    return new Feeder(lookUp(this.steps.plan.steps, step).graph, this.model, this.settings);
+  }
+
+  /** Sends the outputs of the run that was just recorded, of samples `start` to `end`, on their way to the sink. */
+  private async pour(program: Program, sink: Sink, start: number, end: number): Promise<void> {
+    const { outputs } = await program.startRead(Object.keys(sink.outputs));
+    const poured = outputs.then((arrived) => {
+      Object.values(sink.outputs).forEach((destination, index) => {
+        const length = arrived[index].length / (end - start);
+        sink.rows.slice(start, end).forEach((row, at) => {
+          destination.set(arrived[index].subarray(at * length, (at + 1) * length), row * length);
+        });
+      });
+    });
+    this.sunk = Promise.all([this.sunk, poured]).then(() => {});
+    this.sunk.catch(() => {});
   }
 }

@@ -1,14 +1,12 @@
 import type { ProcessGroup } from "../collective/process-group.ts";
 import type { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
-import type { LrSchedule } from "../nn/schedules.ts";
+import type { CoTrainingSchedule, Schedule } from "../nn/schedules.ts";
 import type { Trainer } from "./trainer.ts";
 
 /** How batches are drawn and how far each step goes. */
-export interface Recipe {
+export interface Recipe extends Schedule, CoTrainingSchedule {
   batchSize: number;
-  lr: number;
-  schedule: LrSchedule;
   shuffle: boolean;
   seed: number;
 }

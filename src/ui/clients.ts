@@ -2,9 +2,16 @@ import { html, nothing, type TemplateResult } from "lit";
 import { type ClientEvent, eventsOf, type ProgressEvent, type RunEvent } from "../core/events.ts";
 import { formatCount } from "../core/format.ts";
 import { sum } from "../core/math.ts";
+import { kindOf } from "../federated/registry.ts";
 
 const MAX_CARDS = 200;
 const MAX_LEGEND = 20;
+const SENT = {
+  update: "its weights",
+  split: "their features, their labels and its stem",
+  clustered: "their features, their labels and its branch",
+  transfer: "their features, logits and labels",
+};
 
 /** Hues a golden angle apart stay distinct for any number of classes. */
 function classColour(index: number): string {
@@ -63,9 +70,10 @@ export function clientsView(events: readonly RunEvent[], progress?: ProgressEven
       classes,
     );
   });
+  const algorithm = String(eventsOf(events, "start")[0]?.options.algorithm);
   const hidden = partition.labelCounts.length - cards.length;
   return html`<section class="panel">
-    <h3>Clients <small>Each keeps its own images, and sends the server only its weights.</small></h3>
+    <h3>Clients <small>Each keeps its own images, and sends only ${SENT[kindOf({ algorithm }) ?? "update"]}.</small></h3>
     <ul class="clients">${cards}</ul>
     ${hidden > 0 ? html`<p class="hint">${formatCount(hidden)} more clients are not shown.</p>` : nothing}
     <ul class="legend">

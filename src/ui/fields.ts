@@ -26,7 +26,7 @@ function control({ name, value, onValue, onFiles }: Field): TemplateResult {
   if (choices.length === 0) {
     return html`<input id=${name} aria-describedby=${help} inputmode="decimal" .value=${live(text)} @input=${changed} />`;
   }
-  const all = OPTIONS[name].default === undefined ? ["", ...choices] : choices;
+  const all = [...new Set([...(OPTIONS[name].default === undefined ? [""] : []), ...choices, text])];
   return html`<select id=${name} aria-describedby=${help} @change=${changed}>
     ${all.map((choice) => html`<option value=${choice} .selected=${live(choice === text)}>${choice || "any"}</option>`)}
   </select>`;

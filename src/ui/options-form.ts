@@ -56,12 +56,13 @@ class OptionsForm extends ShoalElement {
     const idle = idleOptions(shown);
     const fields = (names: OptionName[], explained: boolean): unknown =>
       repeat(
-        names.filter((name) => !(name in idle)),
+        names.filter((name) => !(name in idle) && !OPTIONS[name].flagOnly),
         (name) => name,
         (name) => this.field(name, shown, explained),
       );
     const { command } = PRESETS[this.preset];
-    const more = groupsFor(command).map(({ title, names }) => {
+    const groups = groupsFor(command).filter(({ names }) => names.some((name) => !(name in idle)));
+    const more = groups.map(({ title, names }) => {
       return html`<h4>${title}</h4>${fields(
         names.filter((name) => !MAIN.includes(name)),
         true,

@@ -34,6 +34,7 @@ export function titleOf({ events }: RunRecord): string {
   const clients = start.options.clients ?? eventsOf(events, "partition")[0]?.labelCounts.length ?? 1;
   if (start.command === "tune") return `Tuning for ${arch}`;
   if (start.command !== "federate") return `${arch} on ${plural(ranks, "rank")}`;
+  if (start.options.spid) return String(start.options.spid);
   const split = partition === "dirichlet" ? `Dirichlet ${alpha}` : partition;
   return [`${arch} on ${plural(clients, "client")}`, split, algorithm !== "fedavg" && algorithm]
     .filter(Boolean)

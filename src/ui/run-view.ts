@@ -36,9 +36,10 @@ function figures(events: readonly RunEvent[]): TemplateResult {
   return html`<dl class="figures">
     <div><dt>Test accuracy</dt><dd id="accuracy">${latest ? formatPercent(latest.accuracy) : "–"}</dd></div>
     <div><dt>Test loss</dt><dd>${latest?.loss.toFixed(3) ?? "–"}</dd></div>
-    <div><dt>Parameters</dt><dd>${model ? formatCount(model.parameters) : "–"}</dd></div>
+    <div><dt>Parameters${model?.server ? ", client" : ""}</dt><dd>${model ? formatCount(model.parameters) : "–"}</dd></div>
+    ${model?.server ? html`<div><dt>Parameters, server</dt><dd>${formatCount(model.server.parameters)}</dd></div>` : nothing}
     ${epsilon === undefined ? nothing : html`<div><dt>Privacy spent, ε</dt><dd>${epsilon.toPrecision(3)}</dd></div>`}
-    ${traffic > 0 ? html`<div><dt>Weights exchanged</dt><dd>${formatBytes(traffic)}</dd></div>` : nothing}
+    ${traffic > 0 ? html`<div><dt>Traffic</dt><dd>${formatBytes(traffic)}</dd></div>` : nothing}
   </dl>`;
 }
 

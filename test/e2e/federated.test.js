@@ -2,26 +2,11 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { sum } from "../../src/core/math.ts";
-import { decodeSafetensors } from "../../src/data/safetensors.ts";
 import { shoal } from "../support/cli.js";
+import { distance, federate, SMALL } from "../support/federate.js";
 import { folderOf } from "../support/files.js";
 
-const SMALL = "--train-limit 240 --test-limit 40 --clients 6 --rounds 2";
 const LENET_BYTES = 4 * 44_426;
-
-/** A short run that must end well, with its last weights as `values`. */
-async function federate(flags, ...more) {
-  const save = join(folderOf(), "weights.safetensors");
-  const run = await shoal("federate --json", SMALL, flags, ...more, "--save", [save]);
-  expect([run.code, run.stderr, run.events.at(-1).loss]).toEqual([0, "", expect.any(Number)]);
-  const tensors = [...decodeSafetensors(save, readFileSync(save)).tensors.values()].filter(
-    ({ dtype }) => dtype === "F32",
-  );
-  const values = tensors.flatMap(({ bytes }) => [...new Float32Array(Uint8Array.from(bytes).buffer)]);
-  return { ...run, values, rounds: run.of("round"), warnings: run.of("warning").map(({ message }) => message) };
-}
-
-const distance = (a, b) => Math.sqrt(sum(a.values.map((value, index) => (value - b.values[index]) ** 2)));
 
 test.each([
   "--algorithm scaffold --num-selected 4 --compression top-k",
@@ -29,6 +14,8 @@ test.each([
   "--algorithm fedbn --validation 0.2",
   "--algorithm multikrum --attackers 1 --attack noise --compression int8",
   "--algorithm fedadam",
+  "--algorithm fedgkt --num-selected 4 --dropout 0.2 --attackers 1 --attack label-flip --autoaugment --validation 0.1",
+  "--algorithm feddct --num-selected 2 --augment crop-flip --mixup --cutout --optimizer adam",
   "--algorithm examples/clipped-momentum.js",
 ])("%s gives the same bits on 1 and 3 workers, with its state in memory or in storage", async (flags) => {
   const [one, three] = [await federate(flags, "--workers 1"), await federate(flags, "--workers 3 --state-budget 0")];

@@ -12,10 +12,10 @@ import { safetensorsOf, updatesIn } from "../support/torch-weights.js";
 const SHORT = "--arch lenet --train-limit 120 --test-limit 40 --json";
 
 describe.each(RUNTIMES)("under %s", (runtime) => {
-  // Each worker in Chromium compiles for seconds, so one case stands for the rest there.
-  const severalWorkers = [...fixture("training"), ...fixture("federated")].filter(
-    ({ options }) =>
-      options.ranks !== 1 && (runtime === "deno" || (options.algorithm === undefined && options.clients)),
+  // Each worker in Chromium compiles for seconds, so a few cases stand for the rest there.
+  const inChromium = ["FedAvg over uneven clients", "FedGKT", "FedDCT"];
+  const severalWorkers = [...fixture("training"), ...fixture("federated"), ...fixture("split")].filter(
+    ({ name, options }) => options.ranks !== 1 && (runtime === "deno" || inChromium.includes(name)),
   );
 
   test.each(severalWorkers)(
@@ -37,6 +37,7 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
         shuffle: 0,
         ...(shards && { partitionFile: join(folder, "partition.json") }),
         ...(command === "train" && { printEvery: 1 }),
+        ...(runtime === "chromium" && shards && { workers: 1 }),
       };
       const run = await shoal(
         command,

@@ -71,6 +71,16 @@ export function kernelSuite(runtime) {
     expectMatch(await call("runModel", testCase, {}), testCase.expected);
   });
 
+  const [, mixup, ...edits] = fixture("augment");
+
+  test.each(named(edits))("AutoAugment's %s is torchvision's", async (_, testCase) => {
+    expectMatch(await call("runEdit", testCase, {}), testCase.expected);
+  });
+
+  test("erasing, mixup and label smoothing give PyTorch's batch", async () => {
+    expectMatch(await call("runMixup", mixup, {}), mixup.expected);
+  });
+
   variantSuite(call, runtime);
   adapterSuite(call);
   if (runtime === "deno") precisionSuite(call);

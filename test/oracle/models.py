@@ -59,12 +59,12 @@ def build(arch, image_shape, classes):
     channels = image_shape[2]
     if arch == "lenet":
         return LeNet(*image_shape, classes)
-    if arch in ("resnet18", "resnet50"):
+    if arch in ("resnet18", "resnet50", "wide_resnet50_2"):
         return torchvision.models.get_model(arch, num_classes=classes)
     if wide := re.fullmatch(r"wide_resnet(\d+)_(\d+)", arch):
         depth, factor = map(int, wide.groups())
         return CifarResNet(channels, classes, BasicBlock, (depth - 4) // 6, width=16 * factor, wide=True)
     if arch == "resnet8_tiny":
         return CifarResNet(channels, classes, BasicBlock, 1, stem=8, width=8, stem_stride=2)
-    block, depth = {"resnet8": (BasicBlock, 1), "resnet20": (BasicBlock, 3), "resnet56": (Bottleneck, 6)}[arch]
+    block, depth = {"resnet8": (BasicBlock, 1), "resnet20": (BasicBlock, 3), "resnet56": (Bottleneck, 6), "resnet110": (Bottleneck, 12)}[arch]
     return CifarResNet(channels, classes, block, depth)

@@ -28,7 +28,8 @@ def weight_specs(model):
 
 class Problem:
     def __init__(self, arch, shape, classes, samples, group_norm=False):
-        self.template = build(arch, shape, classes)
+        """`arch` is a model's name, or the model."""
+        self.template = build(arch, shape, classes) if isinstance(arch, str) else arch
         for name, module in list(self.template.named_modules()):
             if group_norm and isinstance(module, torch.nn.BatchNorm2d):
                 self.template.set_submodule(name, torch.nn.GroupNorm(2, module.num_features))
@@ -147,8 +148,8 @@ if __name__ == "__main__":
         "models",
         [
             *(model_case(arch, small, 10) for arch in ("resnet8_tiny", "lenet")),
-            *(model_case(arch, colour, 10) for arch in ("resnet8", "resnet20", "resnet56", "wide_resnet16_8")),
-            *(model_case(arch, [37, 40, 3], 1000) for arch in ("resnet18", "resnet50")),
+            *(model_case(arch, colour, 10) for arch in ("resnet8", "resnet20", "resnet56", "resnet110", "wide_resnet16_8")),
+            *(model_case(arch, [37, 40, 3], 1000) for arch in ("resnet18", "resnet50", "wide_resnet50_2")),
         ],
     )
     model = Problem("resnet8_tiny", small, 10, 2).model(torch.float32)

@@ -3,6 +3,7 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { shoal, startShoal } from "../support/cli.js";
+import { LAUNCH_LINES } from "../support/launch-lines.js";
 import { fixture } from "../support/oracle.js";
 import { openRuntime, RUNTIMES } from "../support/runtimes.js";
 import { checkVariant } from "../support/variants.js";
@@ -66,6 +67,36 @@ const JOBS = {
       check(
         done.accuracy >= wanted,
         `${partition}: ${percent(done.accuracy)} in round 20, of ${percent(wanted)} needed (${where})`,
+      );
+    }
+  },
+
+  async gkt() {
+    for (const [partition, wanted] of [
+      ["iid", 0.79],
+      ["dirichlet", 0.68],
+    ]) {
+      const { done, where } = await run(`federate --preset quick-gkt --partition ${partition}`);
+      check(
+        done.accuracy > wanted,
+        `${partition}: ${percent(done.accuracy)} in round 10, of ${percent(wanted)} needed (${where})`,
+      );
+    }
+  },
+
+  async launch(path) {
+    for (const [algorithm, line] of Object.entries(LAUNCH_LINES)) {
+      const shortened = "--num_rounds=1 --train-limit 40 --test-limit 20 --model_dir .cache/launch";
+      const { done, of, where } = await run(
+        `federate --algorithm ${algorithm}`,
+        line,
+        [`--data=${dataPath(path)}`],
+        shortened,
+      );
+      const [{ parameters, server }] = of("model");
+      check(
+        done.rounds === 1,
+        `${algorithm}: a round with ${(server ?? { parameters }).parameters} parameters (${where})`,
       );
     }
   },

@@ -94,6 +94,15 @@ describe("CIFAR-10", () => {
     await expect(load(cifar, "mnist")).rejects.toMatchObject(refusal(/asks for mnist/));
   });
 
+  test("CIFAR-100 gives its fine labels, and neither passes for the other", async () => {
+    const records = (labels) => Buffer.concat(labels.flatMap((label) => [Buffer.of(4), cifarBatch([label])]));
+    const files = { "train.bin": records([99, 7]), "test.bin": records([0]) };
+    const { train, classes } = await load(files, "cifar100");
+    expect([[...train.labels], [...train.images.subarray(0, 3)], classes.length]).toEqual([[99, 7], [0, 1, 2], 100]);
+    await expect(load(files, "cifar10")).rejects.toMatchObject(refusal(/asks for cifar10/));
+    await expect(load(cifar, "cifar100")).rejects.toMatchObject(refusal(/asks for cifar100/));
+  });
+
   test("--dataset picks it from a folder that holds several", async () => {
     const both = { ...mapFiles(idx, ([name, bytes]) => [`idx/${name}`, bytes]), ...cifar };
     await expect(load(both)).rejects.toMatchObject(refusal(/several datasets/));

@@ -121,7 +121,7 @@ describe("the population", () => {
   test("asynchronously, a slow client arrives late with the weights that it started from", () => {
     const population = populationOf([100, 250], { algorithm: "fedbuff", bufferSize: 1 });
     const arrivals = [1, 2, 3].map((round) => population.asynchronous(round, `weights ${round}`).arrivals[0]);
-    expect(arrivals).toEqual([
+    expect(arrivals).toMatchObject([
       { client: 0, start: "weights 1", staleness: 0 },
       { client: 0, start: "weights 2", staleness: 0 },
       { client: 1, start: "weights 1", staleness: 2 },

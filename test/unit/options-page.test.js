@@ -1,6 +1,7 @@
 // docs/options.md is written from the option table. After a change, update it with `npx vitest run options-page -u`.
 
 import { expect, test } from "vitest";
+import { ALIASES } from "../../src/cli/aliases.ts";
 import { CLI_FLAGS, COMMAND_SPECS } from "../../src/cli/flags.ts";
 import { COMMAND_DEFAULTS, flagOf, OPTION_GROUPS } from "../../src/experiment/options.ts";
 import { PRESETS } from "../../src/experiment/presets.ts";
@@ -33,6 +34,18 @@ test("docs/options.md is current", async () => {
     ...OPTION_GROUPS.flatMap(({ title, options }) => [`## ${title}`, flagTable(options)]),
     "## Command line only",
     flagTable(CLI_FLAGS),
+    "## Other names",
+    "A boolean may also be written with `is-` before its name, as in `--is_amp=1`. After `--is-fed 0`, `--epochs` is `--rounds`.",
+    table(
+      ["Flag", "Stands for", "Values"],
+      [...ALIASES].map(([name, { flag, values = {} }]) => [
+        `\`${name}\``,
+        `\`${flag}\``,
+        Object.entries(values)
+          .map((pair) => pair.join(" is "))
+          .join("; "),
+      ]),
+    ),
     "## Presets",
     table(["Preset", "Experiment", "The same as"], presets),
   ];

@@ -48,3 +48,12 @@ export function multiply(a: Tensor, b: Tensor): Tensor {
 export function cast(x: Tensor, dtype: DType): Tensor {
   return x.dtype === dtype ? x : map("a", [x], (dy) => [cast(dy, x.dtype)], dtype);
 }
+
+export function scale(x: Tensor, factor: number): Tensor {
+  return map(`a * ${factor.toExponential()}`, [x], (dy) => [scale(dy, factor)]);
+}
+
+/** `value` is a WGSL expression in `a`, and `derivative` is its derivative. */
+export function apply(x: Tensor, value: string, derivative: string): Tensor {
+  return map(value, [x], (dy) => [map(`b * (${derivative})`, [x, dy])]);
+}

@@ -1,8 +1,9 @@
 import { serveJobs } from "../../support/serve-jobs.js";
 import * as adapters from "./adapters.js";
+import * as augment from "./augment.js";
 import * as models from "./models.js";
 import * as ops from "./ops.js";
 import * as precision from "./precision.js";
 import * as steps from "./steps.js";
 
-serveJobs({ ...ops, ...models, ...steps, ...adapters, ...precision });
+serveJobs({ ...ops, ...models, ...steps, ...adapters, ...precision, ...augment });

@@ -57,7 +57,8 @@ export async function trainCase(gpu, testCase, setting) {
     await trainer.step({ split, samples, learningRate: options.lr, random: new Random(0) });
     digests[`loss${step + 1}`] = digest([(await trainer.read(weights)).latestLoss / samples.length]);
   }
-  const { loss, samples } = await (await trainer.evaluate(split, [0, split.labels.length], () => {})).totals;
+  const { loss, samples } = await (await trainer.evaluate({ split, samples: range(split.labels.length) }, () => {}))
+    .totals;
   trainer.memory.destroy();
   const updates = updatesIn(saveWeights(model, weights, options.arch), testCase.weights);
   return { digests: { ...digests, ...updates, testLoss: digest([loss / samples]) }, trainer };

@@ -1,0 +1,41 @@
+// The names that other tools give to Shoal's flags.
+
+import { boolean, choice, type OptionType } from "../experiment/option-types.ts";
+
+export interface Alias {
+  flag: string;
+  /** Where its values differ too: what it takes, and what each becomes. */
+  type?: OptionType<string | boolean>;
+  values?: Record<string, string>;
+}
+
+const nonIid: Alias = {
+  flag: "--partition",
+  type: choice(["quantity_skew", "None"]),
+  values: { quantity_skew: "some-classes", None: "iid" },
+};
+
+export const ALIASES = new Map<string, Alias>([
+  ["--model", { flag: "--arch" }],
+  ["--num-rounds", { flag: "--rounds" }],
+  ["--fed-epochs", { flag: "--local-epochs" }],
+  ["--learning-rate", { flag: "--lr" }],
+  ["--wd", { flag: "--weight-decay" }],
+  [
+    "--lr-mode",
+    { flag: "--schedule", type: choice(["cos", "step", "poly", "HTD", "exponential"]), values: { cos: "cosine" } },
+  ],
+  ["--is-label-smoothing", { flag: "--label-smoothing", type: boolean, values: { true: "0.1", false: "0" } }],
+  ["--whether-distill-on-the-server", { flag: "--server-kd-weight", type: boolean, values: { true: "1", false: "0" } }],
+  ["--cifar10-non-iid", nonIid],
+  ["--cifar100-non-iid", nonIid],
+]);
+
+const CENTRAL = /(^| )--is[-_]fed[= ](0|false)( |$)/i;
+
+/** `line` is all the arguments. */
+export function aliasOf(spelled: string, line: readonly string[]): Alias {
+  // A central run's rounds are its epochs.
+  if (spelled === "--epochs" && CENTRAL.test(line.join(" "))) return { flag: "--rounds" };
+  return ALIASES.get(spelled) ?? { flag: spelled.replace(/^--is-/, "--") };
+}

@@ -1,0 +1,148 @@
+// What `--dry-run` works out. Memory comes from the real plans, and time from a few real steps.
+
+import type { EstimateEvent, ModelEstimate } from "../core/events.ts";
+import { MIB, product, range, sum } from "../core/math.ts";
+import type { Split } from "../data/dataset.ts";
+import { updateLength, viewUpdate } from "../federated/algorithm.ts";
+import type { Arrangement } from "../federated/federation.ts";
+import { windowRows } from "../federated/gkt/window.ts";
+import { PersonalTensors } from "../federated/personal.ts";
+import { type Bytes, Traffic } from "../federated/traffic.ts";
+import { prepareUpload } from "../federated/upload.ts";
+import { Gpu } from "../gpu/gpu.ts";
+import type { Model } from "../nn/model.ts";
+import { measurePace, TRAINING_PASSES } from "../train/pace.ts";
+import { fitSteps, type StepSettings } from "../train/steps.ts";
+import { type StepShape, serverSettingsOf, stepSettingsOf } from "./blueprint.ts";
+import type { Setting } from "./session.ts";
+
+/** Rounds that are drawn, to stand for all of them. */
+const SAMPLED_ROUNDS = 20;
+/** Arrays the size of the model that a worker has on the host: its sum in f64, an update in f32 and f64, and two reads. */
+const WORKER_COPIES = 7;
+/** On the main thread: two versions, the sum in f64 and the update. */
+const SERVER_COPIES = 5;
+
+/** One model's part in the run. `passes` counts samples through it forward, so a training sample counts several times. */
+interface Load extends Pick<ModelEstimate, "role" | "workers"> {
+  model: Model;
+  settings: StepSettings;
+  passes: number;
+}
+
+async function report(
+  setting: Setting,
+  loads: Load[],
+  rest: Bytes & Pick<EstimateEvent, "rounds" | "hostBytes">,
+): Promise<void> {
+  const { options, dataset, target, choices, emit } = setting;
+  const models = loads.map(({ role, workers, model, settings }): ModelEstimate => {
+    const { plan, partSize } = fitSteps(model, settings, target);
+    return {
+      role,
+      parameters: model.parameters.length,
+      flopsPerSample: model.flopsPerSample,
+      memoryBytes: plan.bytes,
+      workers,
+      partSize,
+    };
+  });
+  emit({ event: "progress", activity: "Timing a few steps", fraction: 0 });
+  const gpu = await Gpu.open(options.adapter);
+  let [flops, seconds] = [0, 0];
+  try {
+    for (const { model, settings, passes } of loads) {
+      flops += passes * model.flopsPerSample;
+      seconds += (passes * model.flopsPerSample) / (await measurePace(gpu, model, { ...settings, choices }));
+    }
+  } finally {
+    gpu.destroy();
+  }
+  const gpuBytes = sum(models.map(({ memoryBytes, workers }) => memoryBytes * workers));
+  const hostBytes =
+    rest.hostBytes + (dataset.train.labels.length + dataset.test.labels.length) * (product(dataset.shape) + 4);
+  emit({ event: "estimate", models, ...rest, flops, gpuBytes, hostBytes, memoryBytes: gpuBytes + hostBytes, seconds });
+}
+
+export function estimateTraining(
+  setting: Setting,
+  shape: StepShape,
+  { steps, epochs }: Record<"steps" | "epochs", number>,
+): Promise<void> {
+  const { options, dataset, model } = setting;
+  const { ranks } = options;
+  const trained = Math.min(steps * shape.batchSize * ranks, epochs * dataset.train.labels.length);
+  const passes = TRAINING_PASSES * trained + epochs * dataset.test.labels.length;
+  // An allreduce has each rank send and receive 2(N − 1)/N of the gradients.
+  const bytes = steps * 2 * (ranks - 1) * 4 * model.parameters.length;
+  const load: Load = { role: "model", workers: ranks, model, settings: stepSettingsOf(options, shape), passes };
+  return report(setting, [load], {
+    rounds: epochs,
+    bytesUp: bytes,
+    bytesDown: bytes,
+    hostBytes: 3 * ranks * 4 * model.length,
+  });
+}
+
+/** The samples that are trained on in the whole run, once for each round, and the traffic. */
+function simulate(arrangement: Arrangement): Bytes & { samples: number } {
+  const { model, algorithm, population, options } = arrangement;
+  const traffic = new Traffic(arrangement);
+  const start = model.emptyWeights({ shared: false });
+  const turn = { round: 1, client: 0, learningRate: 0, start, staleness: 0, broadcast: new Float32Array(), state: {} };
+  const update = viewUpdate(model, new Float32Array(updateLength(model, algorithm)));
+  const personalLength = new PersonalTensors(model, algorithm).length;
+  const updateBytes = prepareUpload(update, turn, { model, options, personalLength, attacks: false }) ?? 0;
+
+  const draw = algorithm.asynchronous ? "asynchronous" : "synchronous";
+  const cohorts = range(Math.min(options.rounds, SAMPLED_ROUNDS)).map((round) => population[draw](round + 1, start));
+  const overAll = (values: number[]): number => Math.round((sum(values) * options.rounds) / (cohorts.length || 1));
+  const arrivals = cohorts.flatMap((cohort) => cohort.arrivals);
+  const bytes = arrivals.flatMap(({ members }) => traffic.of(members, updateBytes));
+  const unanswered = cohorts.map(({ dropped, late }) => (dropped.length + late.length) * traffic.atStart);
+  return {
+    samples: overAll(arrivals.map(({ members }) => population.samplesOf(members))),
+    bytesUp: overAll(bytes.map(({ bytesUp }) => bytesUp)),
+    bytesDown: overAll([...bytes.map(({ bytesDown }) => bytesDown), ...unanswered]),
+  };
+}
+
+export function estimateFederation(
+  setting: Setting,
+  arrangement: Arrangement,
+  { shape, workers, validation }: { shape: StepShape; workers: number; validation?: Split },
+): Promise<void> {
+  const { options, dataset, model, server } = setting;
+  const { algorithm, population } = arrangement;
+  const { rounds, localEpochs, serverEpochs } = arrangement.options;
+  const { samples, ...bytes } = simulate(arrangement);
+  const copies = algorithm.personal ? population.active.length : 1;
+  const tested =
+    (rounds * copies + (server ? 1 : copies)) * (dataset.test.labels.length + (validation?.labels.length ?? 0));
+  const passes = TRAINING_PASSES * localEpochs * samples + tested;
+  const loads: Load[] = [
+    { role: server ? "client" : "model", workers, model, settings: stepSettingsOf(options, shape), passes },
+  ];
+
+  const updateBytes = 4 * updateLength(model, algorithm);
+  const keepsState = options.keepMomentum || algorithm.personal || algorithm.finish || options.compression === "top-k";
+  const states = keepsState ? Math.min(options.stateBudget * MIB, 3 * updateBytes * population.active.length) : 0;
+  const held = algorithm.combine ? population.cohortSize : 0;
+  let hostBytes = states + updateBytes * (SERVER_COPIES + WORKER_COPIES * workers + held);
+  if (server) {
+    const all = dataset.train.labels.length;
+    loads[0].passes += serverEpochs * samples;
+    const settings = serverSettingsOf(options, all);
+    loads.push({
+      role: "server",
+      workers: 1,
+      model: server,
+      settings,
+      passes: TRAINING_PASSES * serverEpochs * samples + tested,
+    });
+    const featureValues =
+      windowRows(model, options.batchSize, Math.max(all, dataset.test.labels.length)) * product(model.cut.shape);
+    hostBytes += 4 * (featureValues + all * model.classes + 3 * server.length);
+  }
+  return report(setting, loads, { ...bytes, rounds, hostBytes });
+}

@@ -1,0 +1,101 @@
+// The part of a step's graph that leads from a batch to each sample's loss.
+
+import { InputError } from "../core/errors.ts";
+import { range } from "../core/math.ts";
+import type { Graph, Tensor } from "../graph/graph.ts";
+import { softmaxCrossEntropy } from "../graph/ops/cross-entropy.ts";
+import { throughHost } from "../graph/ops/exchange.ts";
+import { cast, map, multiply, scale } from "../graph/ops/map.ts";
+import { add } from "../graph/ops/pointwise.ts";
+import { broadcast } from "../graph/ops/reduce.ts";
+import { LOSS_OPS, type LossHook } from "../nn/losses.ts";
+import type { Tally } from "../nn/metrics.ts";
+import type { Model } from "../nn/model.ts";
+import {
+  CO_TRAINING_LOSSES,
+  distillationLoss,
+  type EnsembleRule,
+  ensembleOf,
+  softCrossEntropy,
+} from "../nn/soft-losses.ts";
+import { recordView, type ViewSettings } from "./views.ts";
+
+export interface Objective extends ViewSettings, EnsembleRule {
+  /** Activations and their gradients are f16. */
+  half?: boolean;
+  mixup?: boolean;
+  mixAlpha?: number;
+  labelSmoothing?: number;
+  /** Each branch of an ensemble gets a view of its own. */
+  diffDataTrain?: boolean;
+  cotLoss?: boolean;
+  cotLossChoose?: keyof typeof CO_TRAINING_LOSSES;
+  distillation?: { temperature: number; weight: number };
+  /**
+   * Which side of a cut this is. With "both", features and their gradients cross the host in each step. A "client"
+   * outputs its features and logits when it evaluates. A "server" takes features, and outputs its logits when it trains.
+   */
+  side?: "both" | "client" | "server";
+  /** A federated algorithm's changes to the step. `given` says whether its gradient reads that arena. */
+  hooks?: { loss?: LossHook; gradient?: string; given: boolean };
+}
+
+function recordInput(graph: Graph, { imageShape }: Model, name: string, objective: Objective): Tensor {
+  const dtype = objective.half ? "f16" : "f32";
+  if (objective.side === "server") return cast(graph.input(`${name}.bytes`, graph.batchTensor(imageShape)), dtype);
+  const own = recordView(graph, name, imageShape, objective, dtype);
+  if (!objective.mixup) return own;
+  // Zhang, Cisse, Dauphin and Lopez-Paz, "mixup: Beyond Empirical Risk Minimization" (2018).
+  const partner = recordView(graph, `${name}.partner`, imageShape, objective, dtype);
+  const share = graph.inputs.get("mixShares") ?? graph.input("mixShares", graph.batchTensor([]));
+  return map("c * a + (1 - c) * b", [own, partner, broadcast(share, { ...own, dtype: "f32" }, [1, 2, 3])]);
+}
+
+/** Adds each sample's loss to `tally`, and returns it. */
+export function recordTraining(graph: Graph, model: Model, tally: Tally, objective: Objective): Tensor {
+  const { side, distillation, hooks, cotLossChoose = "js_divergence" } = objective;
+  const perSample = (name: string, ...shape: number[]): Tensor => graph.input(name, graph.batchTensor(shape));
+  const labels = graph.input("labels", graph.batchTensor([], "u32"));
+  const views = range(objective.diffDataTrain ? model.branches : 1).map((view) =>
+    recordInput(graph, model, `view${view}`, objective),
+  );
+  const atCut = side === "both" ? (features: Tensor) => throughHost("features", features) : undefined;
+  const branches = range(model.branches).map((branch) =>
+    model.forward(views[branch % views.length], "training", { branch, atCut }),
+  );
+  const logits = ensembleOf(branches, objective);
+  if (side === "server") graph.output("logits", cast(logits, "f32"));
+
+  const targets = objective.mixup || objective.labelSmoothing ? perSample("targets", model.classes) : undefined;
+  const crossEntropy = branches
+    .map((own) => (targets ? softCrossEntropy(own, targets) : softmaxCrossEntropy(own, labels)))
+    .reduce((total, own) => add(total, own));
+  let loss = hooks?.loss ? hooks.loss({ logits, labels, crossEntropy }, LOSS_OPS) : crossEntropy;
+  if (!loss?.batched || loss.shape.length !== 1)
+    throw new InputError("The algorithm's loss() must return one value for each sample.");
+  if (objective.cotLoss && model.branches > 1) {
+    loss = add(loss, multiply(CO_TRAINING_LOSSES[cotLossChoose](branches), perSample("coWeights")));
+  }
+  if (distillation?.weight) {
+    const distance = distillationLoss(logits, perSample("teacherLogits", model.classes), distillation.temperature);
+    loss = add(loss, multiply(scale(distance, distillation.weight), perSample("taught")));
+  }
+  tally.record({ logits, labels, loss }, { byClass: false });
+  return loss;
+}
+
+export function recordEvaluation(graph: Graph, model: Model, tally: Tally, objective: Objective): void {
+  const uploads = objective.side === "client";
+  // What a client uploads for the server to train on is augmented too.
+  const plain = uploads ? {} : { autoaugment: false, cutout: false };
+  const input = recordInput(graph, model, "view0", { ...objective, ...plain, mixup: false });
+  const labels = graph.input("labels", graph.batchTensor([], "u32"));
+  const atCut = (features: Tensor): Tensor => {
+    if (uploads) graph.output("features", cast(features, "f32"));
+    return features;
+  };
+  const branches = range(model.branches).map((branch) => model.forward(input, "evaluation", { branch, atCut }));
+  const logits = ensembleOf(branches, objective);
+  if (uploads) graph.output("logits", cast(logits, "f32"));
+  tally.record({ logits, labels, loss: softmaxCrossEntropy(logits, labels) }, { byClass: true });
+}
