@@ -1,6 +1,6 @@
 import { defineConfig } from "vite";
 
-// The page is the default build. `--mode cli` bundles the command line and its worker, for Deno.
+// The page is the default build. `--mode cli` bundles the command line, its workers and the library, for Deno.
 export default defineConfig(({ mode }) =>
   mode === "cli"
     ? {
@@ -10,7 +10,12 @@ export default defineConfig(({ mode }) =>
           ssr: true,
           outDir: "dist/cli",
           rolldownOptions: {
-            input: { main: "src/cli/main.ts", worker: "src/worker.ts" },
+            input: {
+              main: "src/cli/main.ts",
+              worker: "src/worker.ts",
+              index: "src/index.ts",
+              threads: "src/cli/threads.ts",
+            },
             output: { chunkFileNames: "[name]-[hash].js" },
           },
         },

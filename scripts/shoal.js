@@ -13,13 +13,14 @@ import { vulkanEnvironment } from "./setup/vulkan.js";
 const args = process.argv.slice(2);
 const line = args.join(" ");
 const computes =
-  !["serve", "inspect", "help", undefined].includes(args[0]) && !/(^| )(-h|--help|--version)( |$)/.test(line);
+  !["serve", "inspect", "help", undefined].includes(args[0]) &&
+  (args[0] === "run" || !/(^| )(-h|--help|--version)( |$)/.test(line));
 
 try {
   await installPackages();
   await build();
   const env = { ...process.env, SHOAL_LAUNCHER: String(process.pid) };
-  if (computes && /--runtime[= ]chromium/i.test(line)) env.SHOAL_CHROMIUM = await findBrowser();
+  if (computes && args[0] !== "run" && /--runtime[= ]chromium/i.test(line)) env.SHOAL_CHROMIUM = await findBrowser();
   else if (computes) Object.assign(env, await vulkanEnvironment());
 
   const [deno, ...denoArgs] = denoCommand(join(ROOT, "dist/cli/main.js"));

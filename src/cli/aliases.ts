@@ -15,8 +15,27 @@ const nonIid: Alias = {
   values: { quantity_skew: "some-classes", None: "iid" },
 };
 
+const negated = (flag: string): Alias => ({ flag, type: boolean, values: { true: "0", false: "1" } });
+
 export const ALIASES = new Map<string, Alias>([
   ["--model", { flag: "--arch" }],
+  ["-np", { flag: "--ranks" }],
+  ["-n", { flag: "--ranks" }],
+  ["--nproc-per-node", { flag: "--ranks" }],
+  ["-b", { flag: "--batch-size" }],
+  ["--num-batches", { flag: "--steps" }],
+  ["--num-epochs", { flag: "--epochs" }],
+  ["--display-every", { flag: "--print-every" }],
+  ["--data-dir", { flag: "--data" }],
+  ["--warmup-epochs", { flag: "--slow-start-epochs" }],
+  ["--backward-passes-per-step", { flag: "--accumulate" }],
+  ["--iters-to-accumulate", { flag: "--accumulate" }],
+  ["--bucket-cap-mb", { flag: "--bucket-size" }],
+  ["--min-np", { flag: "--min-ranks" }],
+  ["--fp16", { flag: "--amp" }],
+  ["--nofp16", negated("--amp")],
+  ["--nosynthetic", negated("--synthetic")],
+  ["--noclear-log", negated("--clear-log")],
   ["--num-rounds", { flag: "--rounds" }],
   ["--fed-epochs", { flag: "--local-epochs" }],
   ["--learning-rate", { flag: "--lr" }],

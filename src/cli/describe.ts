@@ -1,5 +1,6 @@
-// The commands that report and run nothing: inspect and devices.
+// The commands that report, and keep nothing: inspect and devices.
 
+import { InputError } from "../core/errors.ts";
 import type { StartEvent } from "../core/events.ts";
 import { formatAdapter, formatCount, formatShape } from "../core/format.ts";
 import { product, sum } from "../core/math.ts";
@@ -9,12 +10,14 @@ import { describeDataset } from "../data/dataset.ts";
 import type { KnownDataset } from "../data/known.ts";
 import { loadDataset } from "../data/load.ts";
 import { decodeSafetensors, isSafetensors } from "../data/safetensors.ts";
+import { flagOf } from "../experiment/options.ts";
 import { type AdapterDetails, describeAdapters } from "../gpu/adapter.ts";
 import { diskSource } from "../platform/deno-files.ts";
 import { Chromium } from "./chromium.ts";
 import { print } from "./output.ts";
 import type { Invocation } from "./parse.ts";
 import { TextReporter } from "./reporters.ts";
+import { type Bench, validate, validationLines } from "./validate.ts";
 
 function printEvents({ command, argument, flags, given }: Invocation, events: object[], first?: AdapterDetails): void {
   const adapter = first ? { name: first.name, software: first.software } : null;
@@ -60,24 +63,32 @@ export async function inspect(invocation: Invocation): Promise<void> {
   print(`Sum of the training pixels: ${formatCount(event.pixelSum)}`);
 }
 
-async function adaptersOfChromium(): Promise<AdapterDetails[]> {
-  const chromium = new Chromium();
-  try {
-    await chromium.open(() => {});
-    return await chromium.describeAdapters();
-  } finally {
-    await chromium.close();
-  }
+function adapterLines(adapter: AdapterDetails): string[] {
+  return [
+    formatAdapter(adapter),
+    `  chosen by --adapter ${adapter.choices.join(", ")}`,
+    `  features: ${adapter.features.join(", ") || "none"}`,
+    ...Object.entries(adapter.limits).map(([name, value]) => `  ${name}: ${formatCount(value)}`),
+  ];
 }
 
 export async function devices(invocation: Invocation): Promise<void> {
-  const adapters = await (invocation.flags.runtime === "chromium" ? adaptersOfChromium() : describeAdapters());
-  const events = adapters.map((adapter) => ({ event: "adapter", ...adapter }));
-  if (invocation.flags.json) return printEvents(invocation, events, adapters[0]);
-  for (const adapter of adapters) {
-    print(formatAdapter(adapter));
-    print(`  chosen by --adapter ${adapter.choices.join(", ")}`);
-    print(`  features: ${adapter.features.join(", ") || "none"}`);
-    for (const [name, value] of Object.entries(adapter.limits)) print(`  ${name}: ${formatCount(value)}`);
+  const { flags, given } = invocation;
+  const [idle] = Object.keys(given);
+  if (idle && !flags.validate) throw new InputError(`devices takes ${flagOf(idle)} only with --validate.`);
+  const bench: Bench = { chromium: flags.runtime === "chromium" ? new Chromium() : undefined, events: [] };
+  try {
+    await bench.chromium?.open((event) => bench.events.push(event));
+    const adapters = await (bench.chromium?.describeAdapters() ?? describeAdapters());
+    const events: object[] = [];
+    for (const adapter of adapters) {
+      if (!flags.json) print(adapterLines(adapter).join("\n"));
+      const validation = flags.validate ? await validate(adapter, given, bench) : undefined;
+      if (validation && !flags.json) print(validationLines(validation).join("\n"));
+      events.push({ event: "adapter", ...adapter }, ...(validation ? [validation] : []));
+    }
+    if (flags.json) printEvents(invocation, events, adapters[0]);
+  } finally {
+    await bench.chromium?.close();
   }
 }

@@ -37,6 +37,22 @@ export const CLI_FLAGS = {
   json: { type: boolean, default: false, help: "Print one JSON object a line." },
   stack: { type: boolean, default: false, help: "Show where an error came from." },
   noCuda: { type: boolean, default: false, help: "Horovod's name for --adapter software." },
+  eager: { type: boolean, default: false, help: "Horovod's flag. It has no effect, and gives a warning." },
+  logDir: {
+    type: path,
+    default: "imagenet_resnet",
+    help: "The folder where --synthetic adds its table to hvd_train.log.",
+  },
+  clearLog: {
+    type: boolean,
+    default: false,
+    help: "First remove the log that Shoal wrote in --log-dir, and the run that it wrote in --out.",
+  },
+  validate: {
+    type: boolean,
+    default: false,
+    help: "Check each adapter's arithmetic, and measure it on one rank and on --ranks, by default 2.",
+  },
   port: {
     type: integer(0, 65535),
     default: 8080,
@@ -95,11 +111,19 @@ export const COMMAND_SPECS = {
   },
   train: {
     summary: "Train on one rank, or data-parallel on several.",
-    groups: [...experimentGroups("train"), training],
+    groups: [
+      ...experimentGroups("train"),
+      { ...training, flags: { ...training.flags, ...own("noCuda", "logDir", "clearLog").flags } },
+    ],
   },
   benchmark: {
     summary: "Measure training throughput on random images.",
-    groups: [...experimentGroups("benchmark"), own("preset", "runtime", "noCuda", "out", "json", "stack")],
+    groups: [...experimentGroups("benchmark"), own("preset", "runtime", "noCuda", "eager", "out", "json", "stack")],
+  },
+  run: {
+    summary: "Start a script of your own as several ranks. Words after the script are its own.",
+    argument: "script",
+    groups: [{ title: "Ranks", flags: { ranks: OPTIONS.ranks, backend: OPTIONS.backend } }, own("stack")],
   },
   sweep: {
     summary: "Run federate or train, with any of its flags, over a grid of options and seeds. Run it again to resume.",
@@ -115,7 +139,16 @@ export const COMMAND_SPECS = {
     argument: "path",
     groups: [{ title: "Data", flags: { dataset: OPTIONS.dataset } }, own("json", "stack")],
   },
-  devices: { summary: "List the WebGPU adapters and their limits.", groups: [own("runtime", "json", "stack")] },
+  devices: {
+    summary: "List the WebGPU adapters and their limits.",
+    groups: [
+      own("validate", "runtime", "json", "stack"),
+      {
+        title: "With --validate",
+        flags: { ranks: { ...OPTIONS.ranks, default: 2 }, arch: OPTIONS.arch, batchSize: OPTIONS.batchSize },
+      },
+    ],
+  },
 } satisfies Record<string, CommandSpec>;
 
 export type CliCommand = keyof typeof COMMAND_SPECS;

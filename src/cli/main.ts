@@ -7,8 +7,10 @@ import { exitWithLauncher, watchInterrupts } from "./interrupts.ts";
 import { print, printError } from "./output.ts";
 import { servePage } from "./page-server.ts";
 import { helpText, parseCommand, parseInvocation } from "./parse.ts";
+import { isParallel } from "./placement.ts";
 import { reportJson, TextReporter } from "./reporters.ts";
 import { runCommand } from "./run.ts";
+import { runScript, splitAtScript } from "./run-script.ts";
 import { sweep } from "./sweep.ts";
 
 const PORTS_TO_TRY = 20;
@@ -27,11 +29,12 @@ async function main([first = "help", ...rest]: string[]): Promise<number> {
     print(VERSION);
   } else if (first === "help" || asksForHelp(first)) {
     print(helpText(rest[0] ? parseCommand(rest[0]) : undefined));
-  } else if (rest.some(asksForHelp)) {
+  } else if ((first === "run" ? splitAtScript(rest)[0] : rest).some(asksForHelp)) {
     print(helpText(parseCommand(first)));
   } else {
     const command = parseCommand(first);
     if (command === "sweep") return sweep(rest);
+    if (command === "run") return runScript(rest);
     const invocation = parseInvocation(command, rest);
     const { flags } = invocation;
     if (command === "serve") await serve(flags);
@@ -50,8 +53,9 @@ function switchedOn(flag: string): boolean {
 
 function fail(error: unknown): never {
   const message = messageOf(error);
-  if (switchedOn("--json")) reportJson({ event: "error", message });
-  printError(`error: ${message}`);
+  const rank = isParallel(Deno.args[0]) ? Number(Deno.env.get("OMPI_COMM_WORLD_RANK") ?? Deno.env.get("RANK")) : 0;
+  if (switchedOn("--json") && !rank && Deno.args[0] !== "run") reportJson({ event: "error", message });
+  printError(`error${rank ? ` on rank ${rank}` : ""}: ${message}`);
   if (switchedOn("--stack")) printError(Deno.inspect(error));
   Deno.exit(isError(error, "InputError") ? 2 : 1);
 }

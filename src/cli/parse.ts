@@ -84,7 +84,7 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
     if (!flag) throw new InputError(`${command} has no flag ${written}. ${adviceOn(spelled, command)}`);
 
     const type = alias.type ?? flag.type;
-    const hasNext = words.length > 0 && !words[0].startsWith("--");
+    const hasNext = words.length > 0 && !/^-(-|[a-z])/.test(words[0]);
     const bare = type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
     const value = inline ?? (bare ? "true" : hasNext ? words.shift() : undefined);
     if (value === undefined) throw new InputError(`${written} needs a value: ${type.expects}.`);

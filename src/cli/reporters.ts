@@ -1,4 +1,12 @@
-import type { DoneEvent, Emit, Metrics, ProgressEvent, RoundEvent, RunEvent } from "../core/events.ts";
+import {
+  type DoneEvent,
+  type Emit,
+  isTransient,
+  type Metrics,
+  type ProgressEvent,
+  type RoundEvent,
+  type RunEvent,
+} from "../core/events.ts";
 import {
   describeTuning,
   formatAdapter,
@@ -12,9 +20,10 @@ import {
 import { estimateLines } from "./estimate-table.ts";
 import { print, printError, showStatus } from "./output.ts";
 import { profileLines } from "./profile-table.ts";
+import { syntheticLines } from "./synthetic-log.ts";
 
 export const reportJson: Emit = (event) => {
-  if (event.event !== "progress") print(JSON.stringify(event));
+  if (!isTransient(event)) print(JSON.stringify(event));
 };
 
 const BAR_WIDTH = 20;
@@ -49,6 +58,14 @@ function ending({ reason, seconds, accuracy, bestAccuracy = 0 }: DoneEvent): str
   return `${ENDINGS[reason]} ${formatDuration(seconds)}.${result}`;
 }
 
+function communicationLines({ communication }: DoneEvent): string[] {
+  if (!communication) return [];
+  const { share, bytes, simulatedSeconds } = communication;
+  const simulated =
+    simulatedSeconds === undefined ? "" : `; ${simulatedSeconds.toPrecision(3)} s of simulated time on the links`;
+  return [`Communication: ${formatPercent(share)} of the time, ${formatBytes(bytes)} sent${simulated}`];
+}
+
 /** Writes a run for a person to read. A benchmark prints the lines of Horovod's. */
 export class TextReporter {
   private options: Record<string, unknown> = {};
@@ -69,6 +86,8 @@ export class TextReporter {
   }
 
   private lines(event: RunEvent): string[] {
+    const table = this.options.synthetic && !this.options.dryRun ? syntheticLines(event) : [];
+    if (table.length > 0) return event.event === "done" ? [...communicationLines(event), ...table] : table;
     switch (event.event) {
       case "start":
         [this.options, this.command] = [event.options, event.command];
@@ -105,7 +124,9 @@ export class TextReporter {
       case "tuned":
         return [`${event.product}: ${describeTuning(event)}`];
       case "done":
-        return this.options.dryRun ? ["Nothing was trained."] : [ending(event)];
+        return this.options.dryRun ? ["Nothing was trained."] : [...communicationLines(event), ending(event)];
+      case "regroup":
+        return [`Back to step ${event.step}, on ${event.ranks} rank${event.ranks > 1 ? "s" : ""}`];
       default:
         return [];
     }
@@ -128,12 +149,15 @@ export class TextReporter {
     if (event.event === "iteration") {
       return [`Iter #${event.iteration}: ${event.imagesPerSecondPerRank.toFixed(1)} img/sec per ${device}`];
     }
+    if (event.event === "arithmetic")
+      return [`Arithmetic: ${event.wrong.length > 0 ? `wrong in ${formatList(event.wrong)}` : "right"}`];
     if (event.event === "profile") return profileLines(event);
     if (event.event !== "done") return [];
     const { imagesPerSecond: total, imagesPerSecondSpread: spread = 0 } = event;
     const rate = (divisor: number): string =>
       `${((total ?? 0) / divisor).toFixed(1)} +-${(spread / divisor).toFixed(1)}`;
     return [
+      ...(event.communication?.simulatedSeconds === undefined ? [] : communicationLines(event)),
       ...(event.reason === "completed" ? [] : [ending(event)]),
       ...(total ? [`Img/sec per ${device}: ${rate(ranks)}`, `Total img/sec on ${ranks} ${device}(s): ${rate(1)}`] : []),
     ];

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { InputError } from "../core/errors.ts";
-import type { RunEvent } from "../core/events.ts";
+import { isTransient, type RunEvent } from "../core/events.ts";
 import { newRunRecord } from "../experiment/run-record.ts";
 import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { CLI_FLAGS } from "./flags.ts";
@@ -23,8 +23,13 @@ export class RunFolder {
   private readonly record = newRunRecord();
   private started = false;
 
-  static async claim(folder: string): Promise<RunFolder> {
+  /** With `clear`, a run that Shoal wrote there is removed. */
+  static async claim(folder: string, clear = false): Promise<RunFolder> {
     await requireWritable(join(folder, FILES.record));
+    const log = clear ? await Deno.readTextFile(join(folder, FILES.log)).catch(() => "") : "";
+    if (log.startsWith('{"event":"start","version"')) {
+      for (const name of Object.values(FILES)) await Deno.remove(join(folder, name)).catch(() => {});
+    }
     for (const name of Object.values(FILES)) {
       if (await Deno.lstat(join(folder, name)).catch(() => undefined)) {
         throw new InputError(
@@ -47,7 +52,7 @@ export class RunFolder {
 
   /** Nothing is written until the model is ready, so a run that is refused leaves the folder free for the next try. */
   add(event: RunEvent): void {
-    if (event.event === "progress") return;
+    if (isTransient(event)) return;
     this.record.events.push(event);
     if (!this.started && event.event !== "model" && event.event !== "done") return;
     const lines = (this.started ? [event] : this.record.events).map((each) => `${JSON.stringify(each)}\n`);

@@ -14,11 +14,11 @@ import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { watchInterrupts } from "./interrupts.ts";
 import { print, printError } from "./output.ts";
 import { parseInvocation } from "./parse.ts";
+import { DENO_ARGS } from "./ranks.ts";
 import { type SweepRow, sweepTables } from "./sweep-table.ts";
 
 const COMMANDS = ["federate", "train"] as const;
 const MAX_RUNS = 10_000;
-const DENO_ARGS = ["run", "--allow-all", "--no-config", "--no-lock", "--node-modules-dir=manual", "--quiet"];
 
 interface Sweep {
   command: (typeof COMMANDS)[number];

@@ -8,6 +8,24 @@ export class RunError extends Error {
   override name = "RunError";
 }
 
+/** The loss or the weights are no longer finite. */
+export class DivergenceError extends RunError {
+  override name = "DivergenceError";
+}
+
+/** The ranks of a group cannot go on together. */
+export class GroupError extends RunError {
+  override name = "GroupError";
+
+  /** `missing` are the ranks that are gone or did not answer. */
+  constructor(
+    message: string,
+    readonly missing: readonly number[] = [],
+  ) {
+    super(message);
+  }
+}
+
 /** Work was cut short because the run is ending; the cause is reported elsewhere. */
 export class AbortedError extends Error {
   override name = "AbortedError";
@@ -17,9 +35,11 @@ export class AbortedError extends Error {
   }
 }
 
+type ErrorName = "InputError" | "RunError" | "DivergenceError" | "GroupError" | "AbortedError";
+
 /** Compares names, because an error that crosses a worker boundary keeps its name and loses its class. */
-export function isError(error: unknown, name: "InputError" | "RunError" | "AbortedError"): error is Error {
-  return error instanceof Error && error.name === name;
+export function isError(error: unknown, ...names: ErrorName[]): error is Error {
+  return error instanceof Error && names.some((name) => name === error.name);
 }
 
 export function messageOf(error: unknown): string {

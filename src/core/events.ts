@@ -168,6 +168,10 @@ export interface StepEvent {
   /** Of this step's batch, averaged over the ranks. */
   loss: number;
   lr: number;
+  /** On synthetic data: the epochs done, the rate over all ranks since the last report, and the loss with its L2 term. */
+  epochs?: number;
+  imagesPerSecond?: number;
+  penalisedLoss?: number;
 }
 
 export interface EpochEvent extends Metrics {
@@ -179,6 +183,68 @@ export interface EpochEvent extends Metrics {
   /** With mixed precision, the steps that overflowed. */
   skippedSteps?: number;
   seconds: number;
+}
+
+/** The values from `start` to `end` go from one rank of a group to another. */
+export interface Transfer {
+  from: number;
+  to: number;
+  start: number;
+  end: number;
+  /** The receiver combines them with its own. Otherwise they replace its own. */
+  reduces: boolean;
+}
+
+export interface AllReduceStep {
+  phase: string;
+  transfers: Transfer[];
+}
+
+export interface AllReduceEvent {
+  event: "allreduce";
+  name: string;
+  algorithm: string;
+  /** The node of each rank. */
+  nodes: number[];
+  length: number;
+  bytesPerValue: number;
+  steps: AllReduceStep[];
+  /** Sent by all the ranks together. */
+  bytes: number;
+  /** Under a link model. It is computed, and not measured. */
+  simulatedSeconds?: number;
+}
+
+/** A stretch of rank 0's time, for a timeline. It is not stored, and `--json` leaves it out. */
+export interface SpanEvent {
+  event: "span";
+  track: string;
+  name: string;
+  startMs: number;
+  ms: number;
+}
+
+/** Ranks were lost, and the rest have gone back to the last commit. */
+export interface RegroupEvent {
+  event: "regroup";
+  ranks: number;
+  step: number;
+}
+
+/** Known products, computed by each family of kernels. */
+export interface ArithmeticEvent {
+  event: "arithmetic";
+  checks: number;
+  wrong: string[];
+}
+
+/** Since the run began, or last regrouped. */
+export interface Communication {
+  /** Of rank 0's time, that in which a collective was under way. It includes waiting for the others. */
+  share: number;
+  /** Sent in allreduces, by all the ranks. */
+  bytes: number;
+  simulatedSeconds?: number;
 }
 
 export interface IterationEvent {
@@ -236,6 +302,8 @@ export interface DoneEvent extends Partial<Metrics> {
   /** The total over ranks, and 1.96 standard deviations of it. */
   imagesPerSecond?: number;
   imagesPerSecondSpread?: number;
+  /** With several ranks. */
+  communication?: Communication;
 }
 
 export interface ErrorEvent {
@@ -256,12 +324,21 @@ export type RunEvent =
   | RoundEvent
   | StepEvent
   | EpochEvent
+  | AllReduceEvent
+  | SpanEvent
+  | RegroupEvent
+  | ArithmeticEvent
   | IterationEvent
   | ProfileEvent
   | ProgressEvent
   | WarningEvent
   | DoneEvent
   | ErrorEvent;
+
+/** Events for live displays, which are neither stored nor printed as JSON. */
+export function isTransient(event: RunEvent): event is ProgressEvent | SpanEvent {
+  return event.event === "progress" || event.event === "span";
+}
 
 export type Emit = (event: RunEvent) => void;
 

@@ -1,4 +1,6 @@
 export const MIB = 2 ** 20;
+/** setTimeout fires at once for anything longer. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function sum(values: Iterable<number>): number {
   let total = 0;

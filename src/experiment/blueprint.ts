@@ -17,7 +17,7 @@ export interface Models {
 }
 
 /** What a command decides about its steps. */
-export type StepShape = Pick<StepSettings, "batchSize" | "exchangeGradients" | "evaluates">;
+export type StepShape = Pick<StepSettings, "batchSize" | "evaluates" | "exchange" | "largestPart">;
 
 const CLIENT_SHARE_OF_MEMORY = 0.25;
 
@@ -41,7 +41,13 @@ export function buildModels(options: Options, dataset: Pick<Dataset, "shape" | "
 
 function commonSettings(options: Options, shape: StepShape): StepSettings {
   const { weightDecay, divWd, splitFactor, amp: half } = options;
-  return { ...options, ...shape, half, weightDecay: weightDecay * (divWd ? Math.exp(1 / splitFactor - 1) : 1) };
+  return {
+    ...options,
+    ...shape,
+    half,
+    syncBn: options.syncBn && shape.exchange !== undefined,
+    weightDecay: weightDecay * (divWd ? Math.exp(1 / splitFactor - 1) : 1),
+  };
 }
 
 export function stepSettingsOf(options: Options, shape: StepShape): StepSettings {
@@ -57,10 +63,11 @@ export function stepSettingsOf(options: Options, shape: StepShape): StepSettings
 
 /** FedGKT's server shares the first worker's memory with a client, and its batches draw on all the `samples`. */
 export function serverSettingsOf(options: Options, samples: number): StepSettings {
-  const shape = { batchSize: Math.min(options.batchSize, samples), exchangeGradients: false, evaluates: true };
+  const shape = { batchSize: Math.min(options.batchSize, samples), evaluates: true };
   return {
     ...commonSettings(options, shape),
     side: "server",
+    floatInput: true,
     distillation: { temperature: options.temperature, weight: options.serverKdWeight },
     memoryBudget: (1 - CLIENT_SHARE_OF_MEMORY) * options.memoryBudget,
   };

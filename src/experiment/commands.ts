@@ -1,78 +1,48 @@
 // What each command does with its workers.
 
-import { proxy } from "comlink";
-import type { RunEvent } from "../core/events.ts";
-import { divideUp, sum } from "../core/math.ts";
-import { saveWeights } from "../data/state-dict.ts";
-import { stepsPerEpoch } from "../train/data-parallel.ts";
+import { sum } from "../core/math.ts";
 import { ProgressMeter } from "../train/progress.ts";
-import { estimateTraining } from "./estimate.ts";
 import { federate } from "./federate.ts";
 import type { Command } from "./option.ts";
 import type { Session, Setting } from "./session.ts";
 import { startWeights } from "./start-weights.ts";
-
-async function train(session: Session, setting: Setting): Promise<void> {
-  const { options, dataset, model, emit } = setting;
-  const { ranks, batchSize, printEvery } = options;
-  const samples = dataset.train.labels.length;
-  const perEpoch = stepsPerEpoch(samples, ranks, batchSize);
-  const steps = options.steps ?? options.epochs * perEpoch;
-  const epochs = Math.max(1, divideUp(steps, perEpoch));
-  const shape = {
-    batchSize: Math.min(batchSize, divideUp(samples, ranks)),
-    exchangeGradients: ranks > 1,
-    evaluates: true,
-  };
-  const weights = await startWeights(setting);
-  if (options.dryRun) return estimateTraining(setting, shape, { steps, epochs });
-  setting.summary.steps = 0;
-  setting.safetensors = () => saveWeights(model, weights, options.arch);
-  const pool = await session.openPool(setting, ranks, shape);
-
-  session.waitForWorkers = true;
-  const meter = new ProgressMeter(emit, {
-    trained: steps * batchSize * ranks,
-    evaluated: epochs * dataset.test.labels.length,
-  });
-  let epoch = 1;
-  meter.describe = () => ({ activity: `Epoch ${epoch} of ${epochs}` });
-  const report = async (event: RunEvent): Promise<void> => {
-    meter.report();
-    emit(event);
-    if (event.event === "epoch") epoch = Math.min(epochs, event.epoch + 1);
-  };
-  const job = { weights, steps, printEvery, counters: meter.counters };
-  const [result] = await pool.all((worker) => worker.trainRank(job, proxy(report))).finally(() => meter.close());
-  weights.batchesTracked = result.batchesTracked;
-  setting.summary.steps = result.steps;
-  if (result.steps < steps || session.stop.reason === "stopped") session.stop.throwIfRequested();
-}
+import { exchangeOf, requireAgreement, train } from "./train.ts";
 
 async function benchmark(session: Session, setting: Setting): Promise<void> {
   const { options, summary, emit } = setting;
   const weights = await startWeights(setting);
   const { ranks, batchSize, numWarmupBatches, numBatchesPerIter, numIters } = options;
-  const pool = await session.openPool(setting, ranks, { batchSize, exchangeGradients: ranks > 1, evaluates: false });
+  const pool = await session.openPool(setting, ranks, { batchSize, exchange: exchangeOf(options), evaluates: false });
+  // Processes stop by agreement, or each would take the others' going for a failure.
+  session.waitForWorkers = session.outside !== undefined;
+  await requireAgreement(session, pool, {
+    "the parameters": setting.model.parameters.length,
+    "--batch-size": batchSize,
+    "the steps": numWarmupBatches + numIters * numBatchesPerIter,
+  });
+  if (options.checkArithmetic) emit(await pool.first((worker) => worker.checkArithmetic()));
   const trained = (numWarmupBatches + numIters * numBatchesPerIter) * batchSize * ranks;
   const meter = new ProgressMeter(emit, { trained, evaluated: 0 });
   const { counters } = meter;
   try {
     meter.describe = () => ({ activity: "Warming up" });
-    await pool.all((worker) => worker.timeSteps({ weights, steps: numWarmupBatches, counters }));
+    let [timing] = await pool.all((worker) => worker.timeSteps({ weights, steps: numWarmupBatches, counters }));
     const rates: number[] = [];
     meter.describe = () => ({ activity: `Iteration ${Math.min(numIters, rates.length + 1)} of ${numIters}` });
     meter.report();
-    while (rates.length < numIters) {
-      const [seconds] = await pool.all((worker) => worker.timeSteps({ steps: numBatchesPerIter, counters }));
-      if (seconds === undefined) return session.stop.throwIfRequested();
-      const imagesPerSecondPerRank = (batchSize * numBatchesPerIter) / seconds;
+    while (timing && rates.length < numIters) {
+      [timing] = await pool.all((worker) => worker.timeSteps({ steps: numBatchesPerIter, counters }));
+      if (!timing) break;
+      summary.communication = timing.communication;
+      const imagesPerSecondPerRank = (batchSize * numBatchesPerIter) / timing.seconds;
       emit({ event: "iteration", iteration: rates.length, imagesPerSecondPerRank });
       rates.push(imagesPerSecondPerRank);
       const mean = sum(rates) / rates.length;
       const deviation = Math.sqrt(sum(rates.map((rate) => (rate - mean) ** 2)) / rates.length);
       Object.assign(summary, { imagesPerSecond: mean * ranks, imagesPerSecondSpread: 1.96 * deviation * ranks });
     }
+    if (session.outside) await pool.first((worker) => worker.leave());
+    if (!timing) return session.endEarly(options);
     if (!options.profile) return;
     meter.describe = () => ({ activity: "Profiling" });
     emit(await pool.first((worker) => worker.profile()));
@@ -85,7 +55,6 @@ async function tune(session: Session, setting: Setting): Promise<void> {
   const { options, tuning, emit } = setting;
   const pool = await session.openPool(setting, 1, {
     batchSize: options.batchSize,
-    exchangeGradients: false,
     evaluates: true,
   });
   const keys = Object.keys(session.kernels?.products ?? {});

@@ -71,10 +71,11 @@ export function estimateTraining(
 ): Promise<void> {
   const { options, dataset, model } = setting;
   const { ranks } = options;
-  const trained = Math.min(steps * shape.batchSize * ranks, epochs * dataset.train.labels.length);
-  const passes = TRAINING_PASSES * trained + epochs * dataset.test.labels.length;
+  const available = options.synthetic ? Number.POSITIVE_INFINITY : epochs * dataset.train.labels.length;
+  const trained = Math.min(steps * shape.batchSize * ranks, available);
+  const passes = TRAINING_PASSES * trained + (shape.evaluates ? epochs * dataset.test.labels.length : 0);
   // An allreduce has each rank send and receive 2(N − 1)/N of the gradients.
-  const bytes = steps * 2 * (ranks - 1) * 4 * model.parameters.length;
+  const bytes = steps * 2 * (ranks - 1) * (options.fp16Allreduce ? 2 : 4) * model.parameters.length;
   const load: Load = { role: "model", workers: ranks, model, settings: stepSettingsOf(options, shape), passes };
   return report(setting, [load], {
     rounds: epochs,

@@ -78,7 +78,7 @@ export async function federate(session: Session, setting: Setting): Promise<void
 
   const largest = shards.reduce((most, { length }) => Math.max(most, length), 0);
   const batchSize = algorithm.fullBatch ? largest : Math.min(options.batchSize, largest);
-  const shape = { batchSize, exchangeGradients: false, evaluates: true };
+  const shape = { batchSize, evaluates: true };
   const workers = Math.min(options.workers, active);
   const protocolFor = await protocolOf(setting);
   if (options.dryRun) return estimateFederation(setting, arrangement, { shape, workers, validation });

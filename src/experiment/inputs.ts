@@ -1,6 +1,7 @@
+import { readHostfile } from "../collective/hostfile.ts";
 import { InputError } from "../core/errors.ts";
 import { formatCount } from "../core/format.ts";
-import { product } from "../core/math.ts";
+import { product, range } from "../core/math.ts";
 import type { Platform, Source, SourceFile } from "../core/platform.ts";
 import { type Dataset, limitDataset } from "../data/dataset.ts";
 import { outlineOf } from "../data/known.ts";
@@ -16,6 +17,7 @@ export interface Inputs {
   init?: SourceFile;
   kernelsFrom?: SourceFile;
   partitionFile?: SourceFile;
+  hostfile?: SourceFile;
   /** Where the module that `algorithm` names can be imported from. */
   algorithmUrl?: string;
 }
@@ -42,6 +44,16 @@ export async function trainingData(options: Options, inputs: Inputs, platform: P
     throw new InputError(`--num-classes is ${options.numClasses}, but ${dataset.name} has ${classes} classes.`);
   }
   return limitDataset(dataset, options);
+}
+
+/** The simulated node of each rank. As with mpirun, ranks fill the hosts in order. */
+export async function nodesOf({ ranks, nodes }: Options, { hostfile }: Inputs): Promise<number[] | undefined> {
+  if (!hostfile)
+    return nodes === undefined ? undefined : range(ranks).map((rank) => Math.floor((rank * nodes) / ranks));
+  const slots = readHostfile(hostfile.path, await hostfile.read());
+  if (slots.length < ranks)
+    throw new InputError(`${hostfile.path} has ${slots.length} slots, too few for ${ranks} ranks.`);
+  return slots.slice(0, ranks);
 }
 
 export function benchmarkData({ arch, imageSize, numClasses, batchSize, seed }: Options): Dataset {

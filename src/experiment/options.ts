@@ -7,39 +7,34 @@ import { SCHEDULES } from "../graph/target.ts";
 import { MODEL_NAMES } from "../models/registry.ts";
 import { NORMS } from "../nn/layers.ts";
 import { OPTIMIZERS } from "../nn/optimizers.ts";
-import { algorithms, federation, MAX_WORKERS, population, privacy } from "./federated-options.ts";
+import { algorithms, federation, population, privacy } from "./federated-options.ts";
 import { COMMANDS, type Command, type Option, option, optional } from "./option.ts";
 import { belowOne, boolean, choice, integer, nonNegative, path, positive, text } from "./option-types.ts";
+import { exchange, parallel } from "./parallel-options.ts";
 import { augmentation, coTraining, schedule } from "./recipe-options.ts";
 
 const BILLION = 1e9;
 const TRAINING = { commands: ["federate", "train"] } as const;
 const STEPPING = { commands: ["federate", "train", "benchmark"] } as const;
 const BENCHMARK = { commands: ["benchmark"] } as const;
-const TRAIN = { commands: ["train"] } as const;
-
-const parallel = {
-  epochs: option("Epochs", integer(0, 1e6), 3, "Passes over the training data.", TRAIN),
-  steps: optional("Steps", integer(0, BILLION), "Train for this many steps, in place of a number of epochs.", TRAIN),
-  printEvery: option("Report every", integer(1, BILLION), 10, "Steps between reports of the loss.", TRAIN),
-  ranks: option(
-    "Ranks",
-    integer(1, MAX_WORKERS),
-    1,
-    "Workers that each take a batch and average their gradients. On one GPU, more are no faster.",
-  ),
-  backend: option("Backend", choice(["shm"]), "shm", "What carries the gradients between ranks: shared memory."),
-};
 
 const timing = {
   imageSize: optional(
     "Image size",
     integer(1, 4096),
     "Height and width of the random images. Unset, it is the size that the model was designed for.",
+    { flagOnly: true },
   ),
   numWarmupBatches: option("Warm-up batches", integer(0, 1e6), 10, "Steps before timing starts.", BENCHMARK),
   numBatchesPerIter: option("Batches per iteration", integer(1, 1e6), 10, "Steps in each timed iteration.", BENCHMARK),
   numIters: option("Iterations", integer(1, 1e6), 10, "Timed iterations.", BENCHMARK),
+  checkArithmetic: option(
+    "Check arithmetic",
+    boolean,
+    false,
+    "First check the adapter on products whose answers are known.",
+    BENCHMARK,
+  ),
   profile: option(
     "Profile",
     boolean,
@@ -172,7 +167,13 @@ const run = {
     4096,
     "The most GPU memory for each worker, in MiB. A batch that needs more is split.",
   ),
-  timeout: option("Timeout", positive, 1800, "Seconds that a worker waits for the others in a collective.", STEPPING),
+  timeout: option(
+    "Timeout",
+    positive,
+    1800,
+    "Seconds that a rank waits for the others, to join or in a collective.",
+    STEPPING,
+  ),
 };
 
 export const OPTION_GROUPS: { title: string; commands: readonly Command[]; options: Record<string, Option> }[] = [
@@ -181,7 +182,8 @@ export const OPTION_GROUPS: { title: string; commands: readonly Command[]; optio
   { title: "Population", commands: ["federate"], options: population },
   { title: "Privacy and traffic", commands: ["federate"], options: privacy },
   { title: "Length and ranks", commands: ["train", "benchmark"], options: parallel },
-  { title: "Timing", commands: ["benchmark", "tune"], options: timing },
+  { title: "Exchange", commands: ["train", "benchmark"], options: exchange },
+  { title: "Timing", commands: ["benchmark", "tune", "train"], options: timing },
   { title: "Model", commands: COMMANDS, options: model },
   { title: "Data", commands: [...TRAINING.commands, "tune"], options: data },
   { title: "Augmentation", ...TRAINING, options: augmentation },
@@ -197,6 +199,7 @@ export const OPTIONS = {
   ...population,
   ...privacy,
   ...parallel,
+  ...exchange,
   ...timing,
   ...model,
   ...data,

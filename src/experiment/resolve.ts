@@ -8,6 +8,13 @@ import { ADAM_LR, launchDefaults } from "./launch-line.ts";
 import type { Command } from "./option.ts";
 import type { OptionType } from "./option-types.ts";
 import { COMMAND_DEFAULTS, flagOf, namesFor, OPTIONS, type OptionName, type Options } from "./options.ts";
+import {
+  type IdleRule,
+  idleParallelOptions,
+  parallelDefaults,
+  parallelRefusals,
+  type Refusal,
+} from "./parallel-rules.ts";
 import { PRESETS, type PresetName } from "./presets.ts";
 import { coTraining } from "./recipe-options.ts";
 
@@ -16,6 +23,8 @@ export interface Request {
   command: Command;
   preset?: PresetName;
   given: Record<string, unknown>;
+  /** What environment variables say. It comes between the preset and `given`. */
+  environment?: Record<string, unknown>;
 }
 
 export interface Experiment {
@@ -37,7 +46,8 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
   const unread = algorithm
     ? Object.keys(algorithms).filter((name) => !algorithm.reads?.some((read) => read === name))
     : [];
-  const rules: [applies: boolean, names: string[], reason: string][] = [
+  const rules: IdleRule[] = [
+    ...idleParallelOptions(options, is),
     [!["dirichlet", "quantity"].includes(options.partition), ["alpha"], is("partition")],
     [options.partition !== "shards", ["shardsPerClient"], is("partition")],
     [options.partition !== "classes", ["classesPerClient"], is("partition")],
@@ -89,10 +99,12 @@ export function mergeOptions({ command, preset }: Request, given: Partial<Option
     ...builtIn(chosen.algorithm ?? defaults.algorithm)?.defaults,
     ...((chosen.optimizer ?? "sgd") !== "sgd" && { lr: ADAM_LR }),
     ...launchDefaults(chosen),
+    ...parallelDefaults(chosen),
     ...(chosen.dpClip !== undefined && { norm: "group" }),
     byzantine: chosen.attackers ?? defaults.attackers,
   };
   const options = { ...defaults, ...COMMAND_DEFAULTS[command], ...implied, ...chosen };
+  if (options.scaleLr && chosen.slowStartLr === undefined) options.slowStartLr = options.lr;
   if (given.clients !== undefined) return { ...options, numClusters: undefined };
   return options.numClusters ? { ...options, clients: options.numClusters * options.splitFactor } : options;
 }
@@ -111,7 +123,8 @@ function parseGiven({ command, given }: Request): Partial<Options> {
 function requireSensible(command: Command, options: Options, given: Partial<Options>): void {
   const { algorithm, splitFactor, clients } = options;
   const divided = command === "federate" && splitFactor > 1;
-  const refusals: [unknown, string][] = [
+  const refusals: Refusal[] = [
+    ...parallelRefusals(command, options, given),
     [given.epochs !== undefined && given.steps !== undefined, "Give --epochs or --steps, not both."],
     [
       options.optimizer === "sgd" && options.nesterov && options.momentum === 0,
@@ -143,7 +156,7 @@ function requireSensible(command: Command, options: Options, given: Partial<Opti
 /** Checks a request, once, and fills in all that it leaves out. */
 export function resolveExperiment(request: Request): Experiment {
   const given = parseGiven(request);
-  const options = mergeOptions(request, given);
+  const options = mergeOptions(request, { ...parseGiven({ ...request, given: request.environment ?? {} }), ...given });
   designOf(options);
   requireSensible(request.command, options, given);
   const warnings = Object.entries(idleOptions(options))

@@ -1,5 +1,6 @@
 import { isError, RunError } from "../core/errors.ts";
 import type { DoneEvent, Emit, EndReason } from "../core/events.ts";
+import { MAX_TIMER_MS } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { VERSION } from "../core/version.ts";
 import { describeDataset } from "../data/dataset.ts";
@@ -8,10 +9,10 @@ import { targetOf } from "../graph/target.ts";
 import { fitSteps, SMALL_BATCH } from "../train/steps.ts";
 import { buildModels, serverSettingsOf, stepSettingsOf } from "./blueprint.ts";
 import { COMMAND_RUNNERS } from "./commands.ts";
-import { benchmarkData, type Inputs, trainingData } from "./inputs.ts";
+import { benchmarkData, type Inputs, nodesOf, trainingData } from "./inputs.ts";
 import { findChoices, TuningCache } from "./kernel-choices.ts";
 import { type Experiment, ownOptions } from "./resolve.ts";
-import { Session, type Setting } from "./session.ts";
+import { type Outside, Session, type Setting } from "./session.ts";
 
 export interface RunContext {
   platform: Platform;
@@ -19,6 +20,8 @@ export interface RunContext {
   emit: Emit;
   /** Aborting it ends the run early. The outcome then holds the work that was finished. */
   signal: AbortSignal;
+  /** Where this run is one rank of several processes. */
+  outside?: Outside;
 }
 
 export interface Outcome {
@@ -28,9 +31,6 @@ export interface Outcome {
   partition?: string;
   safetensors(): Promise<Uint8Array<ArrayBuffer>>;
 }
-
-/** setTimeout fires at once for anything longer. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 async function prepare(experiment: Experiment, { platform, inputs }: RunContext, emit: Emit): Promise<Setting> {
   const { command, warnings } = experiment;
@@ -58,8 +58,10 @@ async function prepare(experiment: Experiment, { platform, inputs }: RunContext,
     });
   }
 
+  const nodes = await nodesOf(options, inputs);
   emit({ event: "progress", activity: "Reading the data", fraction: 0 });
-  const synthetic = command === "benchmark" || (command === "tune" && !inputs.data && !options.dataset);
+  const synthetic =
+    command === "benchmark" || options.synthetic || (command === "tune" && !inputs.data && !options.dataset);
   const dataset = synthetic ? benchmarkData(options) : await trainingData(options, inputs, platform);
   if (!synthetic) emit(describeDataset(dataset));
   const models = buildModels(options, dataset);
@@ -69,19 +71,15 @@ async function prepare(experiment: Experiment, { platform, inputs }: RunContext,
   // A model that is too large for the GPU may be too large for the host, so it is refused before it has weights.
   const batchSize = Math.min(options.batchSize, SMALL_BATCH + 1, synthetic ? Infinity : dataset.train.labels.length);
   const target = targetOf(capabilities, choices);
-  fitSteps(
-    models.model,
-    stepSettingsOf(options, { batchSize, exchangeGradients: false, evaluates: command !== "benchmark" }),
-    target,
-  );
+  fitSteps(models.model, stepSettingsOf(options, { batchSize, evaluates: command !== "benchmark" }), target);
   if (models.server) fitSteps(models.server, serverSettingsOf(options, batchSize), target);
-  return { ...models, options, inputs, dataset, choices, target, tuning, summary: {}, emit };
+  return { ...models, options, inputs, dataset, choices, target, nodes, tuning, summary: {}, emit };
 }
 
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
 export async function runExperiment(experiment: Experiment, context: RunContext): Promise<Outcome> {
   const began = performance.now();
-  const session = new Session(context.platform);
+  const session = new Session(context.platform, context.outside);
   const stop = (): void => session.requestStop("stopped");
   context.signal.addEventListener("abort", stop);
   if (context.signal.aborted) stop();

@@ -1,8 +1,9 @@
-import { abortGroup, createGroupMemory } from "../collective/shared-memory.ts";
+import { proxy } from "comlink";
+import { abortGroup, createGroupMemory, type GroupMemory, markGone } from "../collective/shm/memory.ts";
 import { AbortedError } from "../core/errors.ts";
-import type { DoneEvent, Emit, KernelChoices } from "../core/events.ts";
+import type { DoneEvent, Emit, KernelChoices, RunEvent } from "../core/events.ts";
 import { formatBytes, formatList } from "../core/format.ts";
-import { MIB } from "../core/math.ts";
+import { MIB, range } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { StopSignal } from "../core/stop.ts";
 import { channelStatistics, type Dataset } from "../data/dataset.ts";
@@ -12,7 +13,10 @@ import { type Models, type StepShape, stepSettingsOf } from "./blueprint.ts";
 import type { Inputs } from "./inputs.ts";
 import type { TuningCache } from "./kernel-choices.ts";
 import type { Options } from "./options.ts";
-import type { Compiled, WorkerService } from "./worker-service.ts";
+import type { Compiled, Joining, WorkerService } from "./worker-service.ts";
+
+/** How a process reaches the other ranks. */
+export type Outside = Omit<Joining, "settings">;
 
 /** What a command starts from. */
 export interface Setting extends Models {
@@ -24,6 +28,8 @@ export interface Setting extends Models {
   choices: Partial<KernelChoices>;
   tuning: TuningCache;
   target: Target;
+  /** The simulated node of each rank. */
+  nodes?: number[];
   /** Encodes the weights so far. A command keeps it up to date, so that a stop loses nothing. */
   safetensors?: () => Uint8Array<ArrayBuffer>;
   /** What the command has to add to the `done` event, kept up to date in the same way. */
@@ -62,30 +68,42 @@ export class Session {
   waitForWorkers = false;
   /** Those that the workers compiled. */
   kernels?: KernelChoices;
+  optimizerLength = 0;
+  /** Passes on an event from a worker. */
+  hear = (event: RunEvent, emit: Emit): void => emit(event);
   private pool?: WorkerPool<WorkerService>;
+  private memory?: GroupMemory;
 
-  constructor(readonly platform: Platform) {}
+  /** With `outside`, the run is one rank of a group of processes, and has one worker. */
+  constructor(
+    readonly platform: Platform,
+    readonly outside?: Outside,
+  ) {}
 
   async openPool(setting: Setting, size: number, steps: StepShape): Promise<WorkerPool<WorkerService>> {
     const { options, dataset, model, server, choices, emit } = setting;
     this.stop.throwIfRequested();
     emit({ event: "progress", activity: "Compiling shaders", fraction: 0 });
-    const group = createGroupMemory(size);
-    this.pool = new WorkerPool<WorkerService>(this.platform, size, () => {
+    const joiningOf = this.newGroup(setting, range(size));
+    this.pool = new WorkerPool<WorkerService>(this.platform, this.outside ? 1 : size, () => {
       this.stop.request("failed");
-      abortGroup(group);
+      if (this.memory) abortGroup(this.memory);
     });
     const normalization = options.normalize ? channelStatistics(dataset) : undefined;
-    const settings = { ...stepSettingsOf(options, steps), normalization, choices };
     const setup = {
       options,
-      settings,
+      trainer: { ...stepSettingsOf(options, steps), normalization, choices },
       dataset,
-      group,
       stop: this.stop.memory,
       algorithmUrl: setting.inputs.algorithmUrl,
     };
-    const [compiled] = await this.pool.all((worker, rank) => worker.open({ ...setup, rank }));
+    const deliver = async (events: RunEvent[]): Promise<void> => {
+      for (const event of events) this.hear(event, emit);
+    };
+    const [compiled] = await this.pool.all((worker, rank) =>
+      worker.open({ ...setup, ...joiningOf(rank), rank }, proxy(deliver)),
+    );
+    this.optimizerLength = compiled[0].optimizerLength;
     const [{ memoryBytes, partSize }, ofServer] = compiled;
     const kernels = {
       ...compiled[0].kernels,
@@ -105,12 +123,50 @@ export class Session {
     return this.pool;
   }
 
+  /** Tells the ranks that remain that this one is gone. */
+  markGone(rank: number): void {
+    if (this.memory) markGone(this.memory, rank);
+  }
+
+  /** Makes a new group of the workers that are left. */
+  async regroup(setting: Setting): Promise<void> {
+    const joiningOf = this.newGroup(setting, this.pool?.live ?? []);
+    await this.pool?.all((worker, rank) => worker.regroup(joiningOf(rank)));
+  }
+
   requestStop(reason: "stopped" | "max-time"): void {
     this.stop.request(reason);
     if (!this.waitForWorkers) this.pool?.abandon(new AbortedError());
   }
 
+  /** The ranks have agreed to stop. The one that was asked to may be another process. */
+  endEarly({ maxTime }: Options): void {
+    this.stop.request(maxTime === undefined ? "stopped" : "max-time");
+    this.stop.throwIfRequested();
+  }
+
   async close(): Promise<void> {
     await this.pool?.close();
+  }
+
+  private newGroup({ options, nodes }: Setting, workers: number[]): (rank: number) => Joining {
+    const { linkLatency, linkBandwidth } = options;
+    const simulated = linkLatency !== undefined || linkBandwidth !== undefined;
+    const settings = {
+      timeoutSeconds: options.timeout,
+      stallSeconds: options.stallCheck,
+      algorithm: options.allreduce,
+      rings: options.rings,
+      nodes: nodes && workers.map((worker) => nodes[worker]),
+      link: simulated
+        ? { latencyMs: linkLatency ?? 0, gigabitsPerSecond: linkBandwidth ?? Number.POSITIVE_INFINITY }
+        : undefined,
+      timeline: options.timelineFilename !== undefined,
+    };
+    const { outside } = this;
+    if (outside) return () => ({ ...outside, settings });
+    const memory = createGroupMemory(workers.length);
+    this.memory = memory;
+    return (rank) => ({ membership: { backend: "shm", rank, memory }, settings });
   }
 }

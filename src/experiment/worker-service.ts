@@ -1,6 +1,8 @@
-import { type GroupMemory, SharedMemoryGroup } from "../collective/shared-memory.ts";
-import { InputError, messageOf } from "../core/errors.ts";
-import type { KernelChoices, ProfileEvent, TunedEvent } from "../core/events.ts";
+import { joinGroup, type Membership } from "../collective/join.ts";
+import type { ProcessGroup } from "../collective/process-group.ts";
+import type { GroupEvent, GroupSettings } from "../collective/world.ts";
+import { GroupError, InputError, messageOf } from "../core/errors.ts";
+import type { ArithmeticEvent, KernelChoices, ProfileEvent, RunEvent, TunedEvent } from "../core/events.ts";
 import { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
 import { ClientHost, type ClientJob, type EvaluationJob, type Finished } from "../federated/client-host.ts";
@@ -9,21 +11,28 @@ import { createAlgorithm } from "../federated/registry.ts";
 import { Gpu } from "../gpu/gpu.ts";
 import { lookUp } from "../graph/device-memory.ts";
 import { profileSteps } from "../graph/profiler.ts";
+import { checkArithmetic } from "../graph/tuning/arithmetic.ts";
 import { tuneProduct } from "../graph/tuning/tuner.ts";
 import type { Weights } from "../nn/model.ts";
-import { Rank, type RankJob, type RankResult, type Report } from "../train/data-parallel.ts";
-import { type TimedJob, timeSteps } from "../train/throughput.ts";
+import { Rank, type RankJob, type RankResult } from "../train/data-parallel.ts";
+import { RankStepper } from "../train/rank-step.ts";
+import { type TimedJob, type Timing, timeSteps } from "../train/throughput.ts";
 import { Trainer, type TrainerSettings } from "../train/trainer.ts";
-import type { WorkerContext } from "../train/worker-context.ts";
+import { Outbox, type WorkerContext } from "../train/worker-context.ts";
 import { buildModels, serverSettingsOf } from "./blueprint.ts";
 import type { Options } from "./options.ts";
 
-export interface WorkerSetup {
+export interface Joining {
+  membership: Membership;
+  settings: Omit<GroupSettings, "onEvent">;
+  machine?: string;
+}
+
+export interface WorkerSetup extends Joining {
   rank: number;
   options: Options;
-  settings: TrainerSettings;
+  trainer: TrainerSettings;
   dataset: Dataset;
-  group: GroupMemory;
   stop: SharedArrayBuffer;
   algorithmUrl?: string;
 }
@@ -34,15 +43,23 @@ export interface Compiled {
   kernels: KernelChoices;
   batchSize: number;
   partSize: number;
+  optimizerLength: number;
   wrongKernels: string[];
 }
 
-function compiledBy({ steps, settings, wrongKernels }: Trainer): Compiled {
+/** What a rank reports when others are gone. */
+export interface Loss {
+  missing: readonly number[];
+  message: string;
+}
+
+function compiledBy({ steps, settings, optimizerLength, wrongKernels }: Trainer): Compiled {
   return {
     memoryBytes: steps.plan.bytes,
     kernels: steps.plan.choices,
-    batchSize: settings.batchSize,
+    batchSize: Math.min(settings.batchSize, settings.largestPart ?? settings.batchSize),
     partSize: steps.partSize,
+    optimizerLength,
     wrongKernels,
   };
 }
@@ -51,12 +68,17 @@ function compiledBy({ steps, settings, wrongKernels }: Trainer): Compiled {
 export class WorkerService {
   private gpu?: Gpu;
   private opened?: WorkerContext;
+  private options?: Options;
+  private stepper?: RankStepper;
   private makeHost?: () => ClientHost;
   private clientHost?: ClientHost;
   private serverHost?: ServerHost;
 
-  /** Opens the device and compiles the training step; on the first worker, that of FedGKT's server too. */
-  async open({ rank, options, settings, dataset, group, stop, algorithmUrl }: WorkerSetup): Promise<Compiled[]> {
+  /** Joins the group, opens the device and compiles the training step; on the first worker, FedGKT's server's too. */
+  async open(setup: WorkerSetup, deliver: (events: RunEvent[]) => Promise<void>): Promise<Compiled[]> {
+    const { rank, options, dataset, algorithmUrl } = setup;
+    const outbox = new Outbox(deliver);
+    const group = await this.join(setup, outbox);
     this.gpu = await Gpu.open(options.adapter);
     const { model, server } = buildModels(options, dataset);
     const algorithm = await createAlgorithm(options, model, algorithmUrl);
@@ -65,32 +87,54 @@ export class WorkerService {
       gradient: algorithm.gradient,
       given: Boolean(algorithm.given),
     };
-    this.opened = {
-      trainer: await Trainer.create(this.gpu, model, { ...settings, hooks }).catch((error) => {
-        const inHook = algorithmUrl && /could not compile shaders\/(sgd|adam|map)/.test(messageOf(error));
-        throw inHook ? new InputError(`The WGSL in ${options.algorithm} is wrong. ${messageOf(error)}`) : error;
-      }),
-      group: new SharedMemoryGroup(group, rank, options.timeout),
-      dataset,
-      recipe: options,
-      stop: new StopSignal(stop),
-    };
+    const trainer = await Trainer.create(this.gpu, model, { ...setup.trainer, hooks }).catch((error) => {
+      const inHook = algorithmUrl && /could not compile shaders\/(sgd|adam|map)/.test(messageOf(error));
+      throw inHook ? new InputError(`The WGSL in ${options.algorithm} is wrong. ${messageOf(error)}`) : error;
+    });
+    this.opened = { trainer, group, dataset, outbox, stop: new StopSignal(setup.stop) };
+    this.options = options;
     this.makeHost = () => new ClientHost(this.context, algorithm, options);
-    const trainers = [this.opened.trainer];
-    if (server && rank === 0) {
-      const own = { ...serverSettingsOf(options, dataset.train.labels.length), choices: settings.choices };
-      trainers.push(await Trainer.create(this.gpu, server, own));
-      this.serverHost = new ServerHost(trainers[1], this.opened.stop);
-    }
-    return trainers.map(compiledBy);
+    if (!server || rank > 0) return [compiledBy(trainer)];
+    const settings = { ...serverSettingsOf(options, dataset.train.labels.length), choices: setup.trainer.choices };
+    const ofServer = await Trainer.create(this.gpu, server, settings);
+    this.serverHost = new ServerHost(ofServer, this.opened.stop);
+    return [trainer, ofServer].map(compiledBy);
   }
 
-  trainRank(job: RankJob, report: Report): Promise<RankResult> {
-    return new Rank(this.context, job, report).run();
+  /** Leaves a group that has lost ranks for one of the survivors. */
+  async regroup(joining: Joining): Promise<void> {
+    await this.context.group.destroy();
+    this.opened = { ...this.context, group: await this.join(joining, this.context.outbox) };
+    this.stepper = undefined;
   }
 
-  timeSteps(job: TimedJob): Promise<number | undefined> {
-    return timeSteps(this.context, job);
+  /** The numbers that every rank has given, rank by rank. */
+  async compare(numbers: number[]): Promise<number[][]> {
+    const { group } = this.context;
+    const all = group.ranks.map(() => new Float64Array(numbers.length));
+    await group.allGather(all, Float64Array.from(numbers));
+    return all.map((values) => [...values]);
+  }
+
+  /** Where there are commits to go back to, losing ranks is an outcome and no failure. */
+  trainRank(job: RankJob): Promise<RankResult | Loss> {
+    return new Rank(this.rank, job).run().catch((error) => {
+      if (!job.commits || !(error instanceof GroupError) || error.missing.length === 0) throw error;
+      return { missing: error.missing, message: error.message };
+    });
+  }
+
+  timeSteps(job: TimedJob): Promise<Timing | undefined> {
+    return timeSteps(this.rank, job);
+  }
+
+  checkArithmetic(): Promise<ArithmeticEvent> {
+    return checkArithmetic(this.context.trainer.gpu);
+  }
+
+  /** Processes must part in good order, or MPI takes it for a failure. */
+  leave(): Promise<void> {
+    return this.context.group.destroy();
   }
 
   profile(): Promise<ProfileEvent> {
@@ -139,6 +183,34 @@ export class WorkerService {
 
   async close(): Promise<void> {
     this.gpu?.destroy();
+  }
+
+  private async join({ membership, settings, machine }: Joining, outbox: Outbox): Promise<ProcessGroup> {
+    let first = false;
+    const onEvent = (event: GroupEvent): void => {
+      if (first || event.event === "warning") outbox.add(event);
+      if (event.event === "warning") outbox.flush();
+    };
+    const group = await joinGroup(membership, { ...settings, onEvent }, machine);
+    first = group.rank === 0;
+    if (
+      first &&
+      group.worldSize > 1 &&
+      settings.algorithm === "hierarchical" &&
+      new Set(group.world.nodes).size === 1
+    ) {
+      onEvent({
+        event: "warning",
+        message: "All the ranks are on one node, so the hierarchical allreduce is a ring. --nodes simulates several.",
+      });
+    }
+    return group;
+  }
+
+  private get rank(): RankStepper {
+    this.stepper ??= this.options && new RankStepper(this.context, this.options);
+    if (!this.stepper) throw new Error("The worker has not been opened.");
+    return this.stepper;
   }
 
   private get context(): WorkerContext {

@@ -136,7 +136,7 @@ export class ClientHost {
   /** Joins the workers' sums. Each writes its share of `total`, which is memory that they have in common. */
   async addUp(total: Float64Array): Promise<void> {
     const { group } = this.context;
-    await group.allReduce(this.sum);
+    await group.allReduce(this.sum, { reported: false });
     const [first, end] = share(this.sum.length, group.rank, group.worldSize);
     total.set(this.sum.subarray(first, end), first);
     this.sum.fill(0);

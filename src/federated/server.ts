@@ -67,7 +67,7 @@ export class Server {
       emit({ event: "baseline", ...(await this.protocol.baseline(this.monitor)) });
       while (this.round < options.rounds) await this.runRound(this.round + 1);
     } catch (error) {
-      if (options.attackers === 0 || !isError(error, "RunError") || !error.message.includes("diverged")) throw error;
+      if (options.attackers === 0 || !isError(error, "DivergenceError")) throw error;
       throw new RunError(
         `${error.message} Or the attack has succeeded: lower --attack-scale, or use a robust algorithm.`,
       );

@@ -93,6 +93,12 @@ export async function findAdapter(choice: string): Promise<GPUAdapter> {
   return adapters[index];
 }
 
+/** A choice for the `localRank`th process on a machine. WebGPU shows at most two GPUs, and they must differ in name. */
+export async function adapterForRank(localRank: number): Promise<string> {
+  const gpus = (await listAdapters()).filter(({ adapter }) => !summarizeAdapter(adapter).software);
+  return gpus[localRank % gpus.length]?.choices[0] ?? ADAPTER_CHOICES[0];
+}
+
 export interface AdapterDetails extends AdapterSummary {
   /** The values of `--adapter` that lead to it. */
   choices: string[];

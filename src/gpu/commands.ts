@@ -137,9 +137,10 @@ export class CommandStream {
   }
 
   private takeReadback(bytes: number): GPUBuffer {
-    const idle = this.idleReadbacks.pop();
-    if (idle && idle.size >= bytes) return idle;
-    idle?.destroy();
+    // The smallest that fits, so that a step's buckets each find theirs again.
+    const fitting = this.idleReadbacks.sort((a, b) => a.size - b.size).findIndex(({ size }) => size >= bytes);
+    if (fitting >= 0) return this.idleReadbacks.splice(fitting, 1)[0];
+    this.idleReadbacks.pop()?.destroy();
     return this.device.createBuffer({ size: bytes, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
   }
 

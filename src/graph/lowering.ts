@@ -56,6 +56,8 @@ export interface Launch extends Pick<LaunchRequest, "size" | "commits"> {
 /** Ends a segment of the step: the host reads `from`, may change the values, and writes them to `to`. */
 export interface ExchangePoint {
   kind: "exchange";
+  /** The step goes on past a "bucket", whose values are written back at the next "join". Otherwise it waits. */
+  role?: "bucket" | "join";
   name: string;
   from: Piece[];
   to: Piece[];

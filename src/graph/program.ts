@@ -7,6 +7,13 @@ import type { ExchangePoint, Lowering } from "./lowering.ts";
 import type { Plan } from "./plan.ts";
 import { BINDING_ALIGNMENT, liveLength, type Piece } from "./storage.ts";
 
+export interface BucketHandler {
+  /** Memory for a bucket. It is asked for once. */
+  allocate(length: number): Float32Array;
+  /** The values are there once `arrived` resolves, and are to be changed in place. */
+  exchange(name: string, values: Float32Array, arrived: Promise<void>): Promise<void>;
+}
+
 export interface Step {
   /** Live rows, from 1 to the graph's capacity. */
   batch: number;
@@ -14,6 +21,10 @@ export interface Step {
   inputs: Record<string, ArrayBufferView>;
   /** Called at each exchange point. It may change the values in place. */
   exchange?(name: string, values: Float32Array): Promise<void>;
+  /** Without it, the step passes by its buckets. */
+  buckets?: BucketHandler;
+  /** Computes nothing before the buckets are joined, and gives `exchange`, if any, zeros. A rank with no samples does this. */
+  idle?: boolean;
   /** Called between submissions. It may throw to abandon the step, which leaves the weights as they were. */
   interrupt?(): void;
 }
@@ -24,6 +35,7 @@ const PARAMS_PER_BUFFER = 256;
 export class Program {
   private batch = 0;
   private readonly exchanged = new Map<ExchangePoint, Float32Array>();
+  private readonly buckets = new WeakMap<BucketHandler, Map<ExchangePoint, Float32Array>>();
 
   /** Starts compiling a step's shaders, side by side. A failure is reported when the step itself is compiled. */
   static prefetch(gpu: Gpu, plan: Plan, name: string): void {
@@ -64,12 +76,20 @@ export class Program {
   async run(step: Step): Promise<void> {
     const { commands } = this.gpu;
     await this.prepare(step);
-    let committed = false;
+    let [committed, idle] = [false, step.idle];
+    const open: Promise<Transfer[]>[] = [];
     for (const instruction of this.instructions) {
       if (instruction.kind === "exchange") {
-        await this.exchange(instruction, step);
+        if (!instruction.role) await this.exchange(instruction, step);
+        if (instruction.role === "bucket" && step.buckets)
+          open.push((await this.startBucket(instruction, step.buckets)).changed);
+        if (instruction.role === "join") {
+          for (const changed of open.splice(0)) await this.upload(await changed);
+          idle = false;
+        }
         continue;
       }
+      if (idle) continue;
       const submitted = instruction.active && (await commands.reserve(instruction.work));
       if (submitted && !committed) step.interrupt?.();
       committed ||= instruction.launch.commits === true;
@@ -111,6 +131,7 @@ export class Program {
   }
 
   private async exchange(point: ExchangePoint, step: Step): Promise<void> {
+    if (step.idle) return step.exchange?.(point.name, new Float32Array(this.liveLength(point.from)));
     if (!step.exchange) throw new Error(`The step has an exchange point, "${point.name}", and no handler for it.`);
     const length = this.liveLength(point.from);
     const kept = this.exchanged.get(point);
@@ -119,6 +140,17 @@ export class Program {
     await this.gpu.commands.read(this.memory.transfers(point.from, this.batch, values));
     await step.exchange(point.name, values);
     await this.upload(this.memory.transfers(point.to, this.batch, values));
+  }
+
+  private async startBucket(point: ExchangePoint, handler: BucketHandler): Promise<{ changed: Promise<Transfer[]> }> {
+    const own = this.buckets.get(handler) ?? new Map<ExchangePoint, Float32Array>();
+    const values = own.get(point) ?? handler.allocate(this.liveLength(point.from));
+    this.buckets.set(handler, own.set(point, values));
+    const transfers = this.memory.transfers(point.from, this.batch, values);
+    const { arrived } = await this.gpu.commands.startRead(transfers);
+    const changed = handler.exchange(point.name, values, arrived).then(() => transfers);
+    changed.catch(() => {});
+    return { changed };
   }
 
   private liveLength(pieces: readonly Piece[]): number {

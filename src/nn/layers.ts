@@ -54,6 +54,8 @@ export interface Trace {
   mode: "training" | "evaluation";
   /** Comes before every name. */
   prefix: string;
+  /** Batch norm takes its statistics from all the ranks. */
+  syncBn?: boolean;
   /** Gets the stem's features, and returns what the body is to see. */
   atCut?(features: Tensor): Tensor;
 }
@@ -109,7 +111,10 @@ export class Layers {
       runningMean: this.variable(`${name}.running_mean`, shape, constant(0), { arena: "statistics" }),
       runningVariance: this.variable(`${name}.running_var`, shape, constant(1), { arena: "statistics" }),
     };
-    return this.trace.mode === "training" ? batchNormTraining(x, state) : batchNormEvaluation(x, state);
+    const { mode, prefix, syncBn } = this.trace;
+    return mode === "training"
+      ? batchNormTraining(x, state, syncBn ? prefix + name : undefined)
+      : batchNormEvaluation(x, state);
   }
 
   private variable(
@@ -118,7 +123,8 @@ export class Layers {
     initialiser: Initialiser,
     { arena = "parameters", torchShape = shape }: Partial<Variable> = {},
   ): Tensor {
-    const name = this.trace.prefix + ownName;
+    // A model that is one layer gives it no name.
+    const name = this.trace.prefix + ownName.replace(/^\./, "");
     this.owner.variables.set(this.owner[arena].slice(name, shape), { arena, initialiser, torchShape });
     return this.graph.variable(this.owner[arena], name, shape);
   }

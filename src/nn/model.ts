@@ -58,10 +58,10 @@ export class Model {
   forward(
     images: Tensor,
     mode: Trace["mode"],
-    { branch = 0, atCut }: { branch?: number; atCut?: Trace["atCut"] } = {},
+    { branch = 0, ...trace }: { branch?: number } & Pick<Trace, "atCut" | "syncBn"> = {},
   ): Tensor {
     const prefix = this.branches > 1 ? `models.${branch}.` : "";
-    return this.architecture(new Layers(this, images.graph, { mode, prefix, atCut }), images, this.classes);
+    return this.architecture(new Layers(this, images.graph, { ...trace, mode, prefix }), images, this.classes);
   }
 
   /** Zeros. Shared ones are in memory that every worker can see. */
@@ -69,6 +69,13 @@ export class Model {
     const zeros = ({ length }: Arena): Float32Array =>
       shared ? sharedArray(Float32Array, length) : new Float32Array(length);
     return { parameters: zeros(this.parameters), statistics: zeros(this.statistics), batchesTracked: 0 };
+  }
+
+  /** In shared memory. */
+  copyOf(weights: Weights): Weights {
+    const copy = { ...this.emptyWeights(), batchesTracked: weights.batchesTracked };
+    for (const name of WEIGHT_ARENAS) copy[name].set(weights[name]);
+    return copy;
   }
 
   initialWeights(seed: number): Weights {

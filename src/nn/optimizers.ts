@@ -1,8 +1,9 @@
 import type { Defines } from "../gpu/template.ts";
 import type { Arena } from "../graph/arena.ts";
-import type { Graph, Tensor } from "../graph/graph.ts";
-import { bulk } from "../graph/lowering.ts";
+import type { Graph, Node, Tensor } from "../graph/graph.ts";
+import { bulk, type Lowering } from "../graph/lowering.ts";
 import { launchReduce } from "../graph/ops/reduce.ts";
+import type { Piece } from "../graph/storage.ts";
 
 export const OPTIMIZERS = ["sgd", "adam", "adamw"] as const;
 
@@ -95,19 +96,36 @@ export function recordUpdate(
   return state;
 }
 
+function lowerAddition(lowering: Lowering, from: Piece[], to: Piece[]): void {
+  from.forEach((x, index) => {
+    launchReduce(lowering, {
+      x,
+      y: to[index],
+      inner: x.rows * x.rowLength,
+      accumulate: true,
+      size: () => ({ outer: 1, length: 1 }),
+    });
+  });
+}
+
 /** Adds a step's gradients to those of the steps before it. */
 export function recordAccumulation(graph: Graph, gradients: Arena, accumulated: Arena): void {
   graph.record({
     inputs: [],
     outputs: [],
     effect: true,
-    lower(lowering) {
-      lowering.arenaPieces(gradients).forEach((x, index) => {
-        const y = lowering.arenaPieces(accumulated)[index];
-        launchReduce(lowering, { x, y, inner: x.rows, accumulate: true, size: () => ({ outer: 1, length: 1 }) });
-      });
-    },
+    lower: (lowering) => lowerAddition(lowering, lowering.arenaPieces(gradients), lowering.arenaPieces(accumulated)),
   });
+}
+
+/** The same for one parameter, so that its sum is ready before the backward pass has ended. */
+export function accumulationNode(gradient: Tensor, total: Tensor): Node {
+  return {
+    inputs: [gradient, total],
+    outputs: [],
+    effect: true,
+    lower: (lowering) => lowerAddition(lowering, lowering.pieces(gradient), lowering.pieces(total)),
+  };
 }
 
 /** The `rates` for an update. `step` counts from 1 since the optimizer's state was cleared. */

@@ -4,6 +4,7 @@ export const LR_SCHEDULES = {
   /** PyTorch's CosineAnnealingLR, down to zero. */
   cosine: (progress) => (1 + Math.cos(Math.PI * progress)) / 2,
   linear: (progress) => 1 - progress,
+  quadratic: (progress) => (1 - progress) ** 2,
   /** A tenth from halfway and a hundredth from three quarters, as in He et al. (2016). */
   step: (progress) => (progress < 0.5 ? 1 : progress < 0.75 ? 0.1 : 0.01),
   // The last three have FedDCT's constants.

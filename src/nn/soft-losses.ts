@@ -1,10 +1,10 @@
-// Losses whose target is a distribution. Logits are [batch, classes], and each loss has a value for each sample.
+// Losses whose target is a row of values. Logits are [batch, classes], and each loss has a value for each sample.
 
 import type { Tensor } from "../graph/graph.ts";
 import { logSoftmax } from "../graph/ops/cross-entropy.ts";
 import { apply, map, scale } from "../graph/ops/map.ts";
 import { add } from "../graph/ops/pointwise.ts";
-import { sum } from "../graph/ops/reduce.ts";
+import { mean, sum } from "../graph/ops/reduce.ts";
 
 const CLASSES = [1];
 /** Stands for a probability that has underflowed. */
@@ -13,6 +13,13 @@ const SAFE_LOG = "log(max(a, Value(1e-37)))";
 export function softCrossEntropy(logits: Tensor, targets: Tensor): Tensor {
   return sum(
     map("-a * b", [logSoftmax(logits), targets], (dy) => [map("-a * b", [dy, targets])]),
+    CLASSES,
+  );
+}
+
+export function meanSquaredError(outputs: Tensor, targets: Tensor): Tensor {
+  return mean(
+    map("(a - b) * (a - b)", [outputs, targets], (dy) => [map("2 * (a - b) * c", [outputs, targets, dy])]),
     CLASSES,
   );
 }

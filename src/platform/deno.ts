@@ -5,7 +5,7 @@ import { diskFile } from "./deno-files.ts";
 import { openDiskScratch } from "./deno-scratch.ts";
 
 /** A path in dist/, where the bundle that holds this code lies in cli/, beside page/. */
-function inBuild(path: string): URL {
+export function inBuild(path: string): URL {
   const bundle = import.meta.url;
   return new URL(`../${path}`, bundle);
 }

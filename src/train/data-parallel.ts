@@ -1,151 +1,164 @@
-// Synchronous data parallelism, as in PyTorch's DistributedDataParallel. Every rank runs this same loop on its share
-// of each batch, and applies the same averaged gradient. One rank is ordinary training.
+// Synchronous data parallelism. Every rank runs this same loop on its share of each batch, and applies the same averaged
+// gradient. One rank is ordinary training.
 
 import { isError } from "../core/errors.ts";
-import type { Metrics, RunEvent } from "../core/events.ts";
-import { divideUp, range, share, span } from "../core/math.ts";
+import type { Communication, Metrics, RunEvent, StepEvent } from "../core/events.ts";
+import { allFinite, divideUp, range, share, span } from "../core/math.ts";
 import { Random } from "../core/random.ts";
-import { batchesOf, samplesOfRank } from "../data/sampler.ts";
+import { batchesOf, samplesOfRank, samplesPerRank } from "../data/sampler.ts";
 import type { Totals } from "../nn/metrics.ts";
 import type { Weights } from "../nn/model.ts";
 import { coTrainingWeightAt, learningRateAt } from "../nn/schedules.ts";
+import { type Commit, type CommitMemory, commit, type Position } from "./commits.ts";
 import { metricsOf, requireFiniteLoss, requireFiniteWeights } from "./divergence.ts";
 import { type Counters, count } from "./progress.ts";
+import type { RankRecipe, RankStepper } from "./rank-step.ts";
 import type { WorkerContext } from "./worker-context.ts";
 
 export interface RankJob {
   /** Rank 0 leaves the trained weights in the same memory. */
-  weights: Weights;
+  start: Commit;
+  /** At which the run ends. */
   steps: number;
-  printEvery: number;
+  /** In an epoch. If the dataset has fewer, they repeat. */
+  samples: number;
+  commits?: CommitMemory;
   counters: Counters;
 }
 
 export interface RankResult {
   steps: number;
   batchesTracked: number;
+  communication?: Communication;
 }
 
-export type Report = (event: RunEvent) => Promise<void>;
-
-export function stepsPerEpoch(samples: number, ranks: number, batchSize: number): number {
-  return divideUp(divideUp(samples, ranks), batchSize);
-}
-
-/** One synchronised step. Ranks vote on stopping first, so that they all stop at the same step. */
-export async function stepTogether(
-  { trainer, group, dataset, recipe, stop }: WorkerContext,
-  {
-    samples,
-    step,
-    learningRate,
-    coWeight,
-  }: { samples: number[]; step: number; learningRate: number; coWeight?: number },
-): Promise<"stepped" | "stopped"> {
-  const votes = Float32Array.of(stop.reason ? 1 : 0);
-  await group.allReduce(votes);
-  if (votes[0] > 0) return "stopped";
-  try {
-    await trainer.step({
-      split: dataset.train,
-      samples,
-      learningRate,
-      coWeight,
-      random: new Random(recipe.seed, "augment", step, group.rank),
-      ranks: group.worldSize,
-      exchange: (_, gradients) => group.allReduce(gradients),
-      // A rank that is alone can give up within a step, unless its weights are still to be evaluated.
-      interrupt: group.worldSize === 1 ? () => stop.reason !== "max-time" && stop.throwIfRequested() : undefined,
-    });
-    return "stepped";
-  } catch (error) {
-    if (isError(error, "AbortedError")) return "stopped";
-    throw error;
-  }
+export function stepsOver(samples: number, ranks: number, { batchSize, accumulate, sampler }: RankRecipe): number {
+  return divideUp(samplesPerRank(samples, ranks, sampler), batchSize * accumulate);
 }
 
 export class Rank {
-  private step = 0;
+  private readonly context: WorkerContext;
+  private readonly recipe: RankRecipe;
   private readonly own: Weights;
+  private position: Position;
+  private lastReport = { ms: performance.now(), samples: 0 };
 
   constructor(
-    private readonly context: WorkerContext,
+    private readonly stepper: RankStepper,
     private readonly job: RankJob,
-    private readonly report: Report,
   ) {
-    this.own = context.group.rank === 0 ? job.weights : context.trainer.model.emptyWeights();
+    const { context, recipe } = stepper;
+    this.context = context;
+    // Goyal et al., "Accurate, Large Minibatch SGD" (2017). Adasum adds where gradients differ, so it needs no more.
+    this.recipe = recipe.scaleLr && !recipe.useAdasum ? { ...recipe, lr: recipe.lr * context.group.worldSize } : recipe;
+    this.own = context.group.rank === 0 ? job.start.weights : context.trainer.model.emptyWeights({ shared: false });
+    this.position = job.start.position;
   }
 
   async run(): Promise<RankResult> {
-    const { trainer, group, stop } = this.context;
-    await trainer.load(this.job.weights);
-    await group.barrier();
-    let finished = false;
-    for (let epoch = 1; !finished; epoch++) {
-      const began = { ms: performance.now(), step: this.step };
-      finished = !(await this.trainEpoch(epoch)) || this.step === this.job.steps;
+    const { trainer, stop } = this.context;
+    const { stepper, job } = this;
+    await stepper.replica.start(this.own, job.start.optimizer);
+    stepper.startMeasuring();
+    this.lastReport.ms = performance.now();
+    for (let first = true; ; first = false) {
+      const began = { ms: performance.now(), step: this.position.step };
+      const stopped = !(await this.trainEpoch());
+      const { step, epoch } = this.position;
       const totals = await this.sumOverRanks(await trainer.read(this.own));
       const trainLoss = totals.samples > 0 ? requireFiniteLoss(totals.loss / totals.samples, this.when) : undefined;
       requireFiniteWeights(this.own, this.when);
       // A stop between epochs leaves nothing new to evaluate.
-      const metrics = this.step > began.step || epoch === 1 ? await this.evaluate() : undefined;
+      const metrics = (step > began.step || first) && !this.recipe.synthetic ? await this.evaluate() : undefined;
       const seconds = (performance.now() - began.ms) / 1000;
       const skippedSteps = trainer.steps.lossScale && totals.skippedSteps;
-      if (skippedSteps && 2 * skippedSteps > this.step - began.step) {
+      if (skippedSteps && 2 * skippedSteps > step - began.step) {
         await this.announce({
           event: "warning",
           message: `In epoch ${epoch}, most steps overflowed f16 and were skipped. If it goes on, drop --amp.`,
         });
       }
-      if (metrics)
-        await this.announce({ event: "epoch", epoch, step: this.step, ...metrics, trainLoss, skippedSteps, seconds });
-      if (stop.reason === "failed") break;
+      if (metrics) await this.announce({ event: "epoch", epoch, step, ...metrics, trainLoss, skippedSteps, seconds });
+      if (stopped || step >= job.steps || stop.reason === "failed") {
+        await this.context.outbox.flush();
+        return { steps: step, batchesTracked: this.own.batchesTracked, communication: stepper.communication };
+      }
+      this.position = { step, epoch: epoch + 1, offset: 0 };
+      await this.commit();
     }
-    return { steps: this.step, batchesTracked: this.own.batchesTracked };
   }
 
   private get when(): string {
-    return `by step ${this.step}`;
+    return `by step ${this.position.step}`;
   }
 
-  /** False if the run was stopped. */
-  private async trainEpoch(epoch: number): Promise<boolean> {
-    const { trainer, group, dataset, recipe } = this.context;
-    const order = range(dataset.train.labels.length);
-    if (recipe.shuffle) new Random(recipe.seed, "shuffle", epoch).shuffle(order);
-    const batches = batchesOf(samplesOfRank(order, group.rank, group.worldSize), recipe.batchSize);
+  /** What is left of it. False if the run was stopped. */
+  private async trainEpoch(): Promise<boolean> {
+    const { trainer, group, dataset } = this.context;
+    const { recipe, job } = this;
+    const { epoch } = this.position;
+    const order = range(job.samples).map((sample) => sample % dataset.train.labels.length);
+    if (recipe.shuffle && !recipe.synthetic) new Random(recipe.seed, "shuffle", epoch).shuffle(order);
+    const left = order.slice(this.position.offset);
+    const batches = batchesOf(
+      samplesOfRank(left, group.rank, group.worldSize, recipe.sampler),
+      recipe.batchSize * recipe.accumulate,
+    );
+    const perEpoch = stepsOver(job.samples, group.worldSize, recipe);
     const coWeight = coTrainingWeightAt(recipe, epoch - 1);
     trainer.clearTotals();
-    for (const samples of batches.slice(0, this.job.steps - this.step)) {
-      const lr = learningRateAt(recipe, { done: this.step, total: this.job.steps, perEpoch: batches.length });
-      if ((await stepTogether(this.context, { samples, step: this.step, learningRate: lr, coWeight })) === "stopped")
-        return false;
-      this.step++;
-      if (group.rank === 0) count(this.job.counters.trained, recipe.batchSize * group.worldSize);
-      if (this.step % this.job.printEvery !== 0) continue;
-      const totals = await this.sumOverRanks(await trainer.read());
-      requireFiniteLoss(totals.loss, this.when);
-      await this.announce({
-        event: "step",
-        step: this.step,
-        loss: totals.latestLoss / (samples.length * group.worldSize),
-        lr,
-      });
+    for (const index of range(
+      Math.min(stepsOver(left.length, group.worldSize, recipe), job.steps - this.position.step),
+    )) {
+      const { step, offset } = this.position;
+      const learningRate = learningRateAt(recipe, { done: step, total: job.steps, perEpoch });
+      const samples = await this.stepper.step({ samples: batches[index] ?? [], number: step, learningRate, coWeight });
+      if (samples === undefined) return false;
+      this.position = { step: step + 1, epoch, offset: offset + samples };
+      this.lastReport.samples += samples;
+      if (group.rank === 0) count(job.counters.trained, recipe.batchSize * recipe.accumulate * group.worldSize);
+      if ((step + 1) % recipe.printEvery === 0 || (recipe.synthetic && step === 0))
+        await this.reportStep(samples, learningRate);
+      if ((step + 1) % recipe.commitEvery === 0) await this.commit();
     }
     return true;
   }
 
-  /** Each rank takes a share of the test split, with rank 0's batch-norm statistics. Undefined if it was cut short. */
+  private async reportStep(samples: number, lr: number): Promise<void> {
+    const { trainer, group } = this.context;
+    const { synthetic, weightDecay } = this.recipe;
+    const { step, epoch, offset } = this.position;
+    const totals = await this.sumOverRanks(await trainer.read(synthetic && group.rank === 0 ? this.own : undefined));
+    requireFiniteLoss(totals.loss, this.when);
+    const event: StepEvent = { event: "step", step, loss: totals.latestLoss / samples, lr };
+    if (synthetic) {
+      event.epochs = epoch - 1 + offset / this.job.samples;
+      event.imagesPerSecond = (1000 * this.lastReport.samples) / (performance.now() - this.lastReport.ms);
+      event.penalisedLoss =
+        event.loss + (weightDecay / 2) * this.own.parameters.reduce((total, weight) => total + weight * weight, 0);
+    }
+    this.lastReport = { ms: performance.now(), samples: 0 };
+    await this.announce(event);
+  }
+
+  private async commit(): Promise<void> {
+    const { trainer, group } = this.context;
+    if (!this.job.commits || group.rank > 0) return;
+    await commit(this.job.commits, this.position, async (weights, optimizer) => {
+      await (await trainer.startRead(weights, optimizer)).totals;
+      return allFinite(weights.parameters);
+    });
+  }
+
+  /** Each rank takes its own share of the test split, so no sample counts twice. Undefined if it was cut short. */
   private async evaluate(): Promise<Metrics | undefined> {
     const { trainer, group, dataset, stop } = this.context;
-    await group.broadcast(this.own.statistics, 0);
-    if (group.rank > 0) await trainer.memory.write(trainer.model.statistics, this.own.statistics);
     const samples = dataset.test.labels.length;
     const own = await trainer
       .evaluate({ split: dataset.test, samples: span(share(samples, group.rank, group.worldSize)) }, (batch) => {
         // A run that is out of time still gets its last evaluation, for --min-accuracy to judge.
         if (stop.reason !== "max-time") stop.throwIfRequested();
-        count(this.job.counters.evaluated, batch);
+        count(this.job.counters.evaluated, group.world.transport.backend === "shm" ? batch : batch * group.worldSize);
       })
       .then(({ totals }) => totals)
       .catch((error): Totals => {
@@ -158,12 +171,14 @@ export class Rank {
 
   private async sumOverRanks(own: Totals): Promise<Totals> {
     const values = Float64Array.of(own.loss, own.correct, own.samples, own.latestLoss);
-    await this.context.group.allReduce(values);
+    await this.context.group.allReduce(values, { algorithm: "direct", name: "totals", reported: false });
     const [loss, correct, samples, latestLoss] = values;
     return { ...own, loss, correct, samples, latestLoss };
   }
 
   private async announce(event: RunEvent): Promise<void> {
-    if (this.context.group.rank === 0) await this.report(event);
+    const { group, outbox } = this.context;
+    if (group.rank === 0) outbox.add(event);
+    await outbox.flush();
   }
 }

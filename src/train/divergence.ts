@@ -1,11 +1,13 @@
-import { RunError } from "../core/errors.ts";
+import { DivergenceError } from "../core/errors.ts";
 import type { Metrics } from "../core/events.ts";
 import { allFinite } from "../core/math.ts";
 import type { Totals } from "../nn/metrics.ts";
 import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 
-export function diverged(what: string, when: string): RunError {
-  return new RunError(`Training diverged: ${what} became NaN or infinite ${when}. Lower the learning rate (--lr).`);
+export function diverged(what: string, when: string): DivergenceError {
+  return new DivergenceError(
+    `Training diverged: ${what} became NaN or infinite ${when}. Lower the learning rate (--lr).`,
+  );
 }
 
 /** `when` completes a sentence: "by step 3". */

@@ -14,7 +14,7 @@ export interface Teacher {
 }
 
 export interface Batch {
-  /** On the server's side of a cut, its `images` are the bytes of f32 features. */
+  /** With `floatInput`, its `images` are the bytes of f32 values. */
   split: Split;
   samples: readonly number[];
   /** Draws the augmentation. Without it there is none. */
@@ -66,7 +66,7 @@ export class Feeder {
         });
         inputs.labels[row] = split.labels[samples[index]];
         if (inputs.targets) this.putTarget(row, inputs.labels[row], split.labels[samples[partner]], share);
-        if (inputs.taught) this.putTeacher(row, samples[index], batch.teacher);
+        if (inputs.teacherLogits) this.putTeacher(row, samples[index], batch.teacher);
       }
       return inputs;
     };
@@ -79,7 +79,7 @@ export class Feeder {
     sample: number,
     draws: Record<string, number[]>,
   ): void {
-    const size = product(this.model.imageShape) * (this.objective.side === "server" ? 4 : 1);
+    const size = product(this.model.imageShape) * (this.objective.floatInput ? 4 : 1);
     const name = `${view}.bytes`;
     bytesOf(this.inputs[name]).set(
       images.subarray(sample * size, (sample + 1) * size),
@@ -98,7 +98,7 @@ export class Feeder {
 
   private putTeacher(row: number, sample: number, teacher?: Teacher): void {
     const { classes } = this.model;
-    this.inputs.taught[row] = teacher ? (teacher.known?.[sample] ?? 1) : 0;
+    this.inputs.taught?.fill(teacher ? (teacher.known?.[sample] ?? 1) : 0, row, row + 1);
     if (teacher)
       this.inputs.teacherLogits.set(teacher.logits.subarray(sample * classes, (sample + 1) * classes), row * classes);
   }

@@ -16,6 +16,7 @@ import {
   distillationLoss,
   type EnsembleRule,
   ensembleOf,
+  meanSquaredError,
   softCrossEntropy,
 } from "../nn/soft-losses.ts";
 import { recordView, type ViewSettings } from "./views.ts";
@@ -23,6 +24,11 @@ import { recordView, type ViewSettings } from "./views.ts";
 export interface Objective extends ViewSettings, EnsembleRule {
   /** Activations and their gradients are f16. */
   half?: boolean;
+  syncBn?: boolean;
+  /** The input is f32 values, and not the bytes of images. Evaluation then outputs the logits. */
+  floatInput?: boolean;
+  /** The loss is the mean squared distance from the teacher's logits, and the labels play no part. */
+  regression?: boolean;
   mixup?: boolean;
   mixAlpha?: number;
   labelSmoothing?: number;
@@ -33,7 +39,7 @@ export interface Objective extends ViewSettings, EnsembleRule {
   distillation?: { temperature: number; weight: number };
   /**
    * Which side of a cut this is. With "both", features and their gradients cross the host in each step. A "client"
-   * outputs its features and logits when it evaluates. A "server" takes features, and outputs its logits when it trains.
+   * outputs its features and logits when it evaluates. A "server" outputs its logits when it trains.
    */
   side?: "both" | "client" | "server";
   /** A federated algorithm's changes to the step. `given` says whether its gradient reads that arena. */
@@ -42,7 +48,7 @@ export interface Objective extends ViewSettings, EnsembleRule {
 
 function recordInput(graph: Graph, { imageShape }: Model, name: string, objective: Objective): Tensor {
   const dtype = objective.half ? "f16" : "f32";
-  if (objective.side === "server") return cast(graph.input(`${name}.bytes`, graph.batchTensor(imageShape)), dtype);
+  if (objective.floatInput) return cast(graph.input(`${name}.bytes`, graph.batchTensor(imageShape)), dtype);
   const own = recordView(graph, name, imageShape, objective, dtype);
   if (!objective.mixup) return own;
   // Zhang, Cisse, Dauphin and Lopez-Paz, "mixup: Beyond Empirical Risk Minimization" (2018).
@@ -61,7 +67,7 @@ export function recordTraining(graph: Graph, model: Model, tally: Tally, objecti
   );
   const atCut = side === "both" ? (features: Tensor) => throughHost("features", features) : undefined;
   const branches = range(model.branches).map((branch) =>
-    model.forward(views[branch % views.length], "training", { branch, atCut }),
+    model.forward(views[branch % views.length], "training", { branch, atCut, syncBn: objective.syncBn }),
   );
   const logits = ensembleOf(branches, objective);
   if (side === "server") graph.output("logits", cast(logits, "f32"));
@@ -71,6 +77,7 @@ export function recordTraining(graph: Graph, model: Model, tally: Tally, objecti
     .map((own) => (targets ? softCrossEntropy(own, targets) : softmaxCrossEntropy(own, labels)))
     .reduce((total, own) => add(total, own));
   let loss = hooks?.loss ? hooks.loss({ logits, labels, crossEntropy }, LOSS_OPS) : crossEntropy;
+  if (objective.regression) loss = meanSquaredError(logits, perSample("teacherLogits", model.classes));
   if (!loss?.batched || loss.shape.length !== 1)
     throw new InputError("The algorithm's loss() must return one value for each sample.");
   if (objective.cotLoss && model.branches > 1) {
@@ -96,6 +103,6 @@ export function recordEvaluation(graph: Graph, model: Model, tally: Tally, objec
   };
   const branches = range(model.branches).map((branch) => model.forward(input, "evaluation", { branch, atCut }));
   const logits = ensembleOf(branches, objective);
-  if (uploads) graph.output("logits", cast(logits, "f32"));
+  if (uploads || objective.floatInput) graph.output("logits", cast(logits, "f32"));
   tally.record({ logits, labels, loss: softmaxCrossEntropy(logits, labels) }, { byClass: true });
 }

@@ -13,8 +13,14 @@ const LEAST_MS = 700;
 export async function measurePace(gpu: Gpu, model: Model, settings: TrainerSettings): Promise<number> {
   const flopsPerSample = TRAINING_PASSES * model.flopsPerSample;
   const affordable = Math.floor(STEP_FLOPS[gpu.capabilities.software ? "software" : "hardware"] / flopsPerSample);
-  const batchSize = clamp(affordable, 1, settings.batchSize);
-  const trainer = await Trainer.create(gpu, model, { ...settings, batchSize, evaluates: false });
+  const batchSize = clamp(affordable, 1, Math.min(settings.batchSize, settings.largestPart ?? settings.batchSize));
+  const trainer = await Trainer.create(gpu, model, {
+    ...settings,
+    batchSize,
+    evaluates: false,
+    exchange: undefined,
+    syncBn: false,
+  });
   const split = { images: new Uint8Array(4 * product(model.imageShape)), labels: new Uint32Array(1) };
   const step = { split, samples: range(batchSize).fill(0), learningRate: 0, exchange: async () => {} };
   try {

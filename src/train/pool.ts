@@ -2,6 +2,7 @@ import { type Remote, wrap } from "comlink";
 import { isError, messageOf, RunError } from "../core/errors.ts";
 import { range } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
+import { withDeadline } from "../core/time.ts";
 
 /** How long a worker gets to destroy its device. One that is stuck must not hold up the end of a run. */
 const CLOSE_GRACE_MS = 3000;
@@ -17,46 +18,68 @@ export interface CrashNotice {
 
 /** Workers that each serve `Service` over Comlink. The first failure in any of them fails every call. */
 export class WorkerPool<Service extends Closable> {
+  /** If it returns true, the pool goes on without the worker that failed. */
+  tolerates?: (worker: number, error: Error) => boolean;
   private readonly workers: Worker[];
   private readonly remotes: Remote<Service>[];
-  private readonly crashed = new Set<number>();
-  private readonly waiting = new Set<(error: Error) => void>();
+  private readonly lost = new Set<number>();
+  private readonly waiting = new Set<{ reject(error: Error): void; settleIfDone(): void }>();
   private failure?: Error;
 
   /** `onFailure` should make the other workers give up whatever they are doing. */
   constructor(
     private readonly platform: Platform,
-    readonly size: number,
+    size: number,
     private readonly onFailure: () => void,
   ) {
     this.workers = range(size).map(() => platform.startWorker());
     this.remotes = this.workers.map((worker) => wrap<Service>(worker));
-    this.workers.forEach((worker, rank) => {
+    this.workers.forEach((worker, index) => {
       worker.addEventListener("error", (event) => {
         event.preventDefault();
-        this.crashed.add(rank);
-        this.fail(new Error(event.message || "its script did not load"), rank);
+        this.fail(new Error(event.message || "its script did not load"), index);
+        this.lost.add(index);
       });
       worker.addEventListener("message", ({ data }: MessageEvent<Partial<CrashNotice>>) => {
-        if (data.crashed !== undefined) this.fail(new Error(data.crashed), rank);
+        if (data.crashed !== undefined) this.fail(new Error(data.crashed), index);
       });
     });
   }
 
-  /** Calls every worker at once. */
+  /** The workers that have not been dropped. */
+  get live(): number[] {
+    return range(this.workers.length).filter((index) => !this.lost.has(index));
+  }
+
+  /** Calls every live worker at once, with its place among them. One that is dropped meanwhile has no result. */
   all<T>(call: (worker: Remote<Service>, rank: number) => Promise<T>): Promise<T[]> {
     return new Promise((resolve, reject) => {
       if (this.failure) return reject(this.failure);
-      this.waiting.add(reject);
-      const calls = this.remotes.map((remote, rank) =>
-        call(remote, rank).catch((error) => {
-          this.fail(error, rank);
-          throw error;
-        }),
-      );
-      Promise.all(calls)
-        .then(resolve, (error) => reject(this.failure ?? error))
-        .finally(() => this.waiting.delete(reject));
+      const results = new Map<number, T>();
+      const waiter = {
+        reject: (error: Error): void => {
+          this.waiting.delete(waiter);
+          reject(error);
+        },
+        settleIfDone: (): void => {
+          if (this.live.some((index) => !results.has(index))) return;
+          this.waiting.delete(waiter);
+          resolve(this.live.map((index) => results.get(index) as T));
+        },
+      };
+      this.waiting.add(waiter);
+      this.live.forEach((index, rank) => {
+        call(this.remotes[index], rank).then(
+          (result) => {
+            results.set(index, result);
+            waiter.settleIfDone();
+          },
+          (error) => {
+            this.fail(error, index);
+            if (!this.lost.has(index)) waiter.reject(this.failure ?? error);
+          },
+        );
+      });
     });
   }
 
@@ -87,30 +110,33 @@ export class WorkerPool<Service extends Closable> {
     return all;
   }
 
+  /** Stops waiting for a worker, now and from now on. */
+  drop(worker: number): void {
+    this.lost.add(worker);
+    for (const waiter of this.waiting) waiter.settleIfDone();
+  }
+
   /** Fails the calls in progress, and all later ones, with `error`. */
   abandon(error: Error): void {
     this.failure ??= error;
     this.onFailure();
-    for (const reject of this.waiting) reject(this.failure);
+    for (const waiter of this.waiting) waiter.reject(this.failure);
   }
 
   async close(): Promise<void> {
-    const closing = this.remotes
-      .filter((_, rank) => !this.crashed.has(rank))
-      .map((remote) => (remote as Closable).close());
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const grace = new Promise((resolve) => {
-      timer = setTimeout(resolve, CLOSE_GRACE_MS);
-    });
-    await Promise.race([Promise.allSettled(closing), grace]);
-    clearTimeout(timer);
+    await withDeadline(
+      Promise.allSettled(this.live.map((index) => (this.remotes[index] as Closable).close())),
+      CLOSE_GRACE_MS,
+    );
     for (const worker of this.workers) this.platform.releaseWorker(worker);
   }
 
-  private fail(error: unknown, rank: number): void {
+  private fail(error: unknown, worker: number): void {
     // An abort follows from a stop, or from another worker's failure, which will be reported instead.
-    if (isError(error, "AbortedError")) return;
-    const explained = isError(error, "InputError") || isError(error, "RunError");
-    this.abandon(explained ? error : new RunError(`Worker ${rank} failed: ${messageOf(error)}`, { cause: error }));
+    if (isError(error, "AbortedError") || this.lost.has(worker)) return;
+    const explained = isError(error, "InputError", "RunError", "DivergenceError", "GroupError");
+    const failure = explained ? error : new RunError(`Worker ${worker} failed: ${messageOf(error)}`, { cause: error });
+    if (this.tolerates?.(worker, failure)) this.drop(worker);
+    else this.abandon(failure);
   }
 }

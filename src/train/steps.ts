@@ -4,7 +4,6 @@ import { clamp, divideUp, MIB } from "../core/math.ts";
 import type { Arena } from "../graph/arena.ts";
 import { backpropagate } from "../graph/autodiff.ts";
 import { Graph } from "../graph/graph.ts";
-import { exchangeInPlace } from "../graph/ops/exchange.ts";
 import { scaleAndShift } from "../graph/ops/pointwise.ts";
 import { Plan } from "../graph/plan.ts";
 import type { Target } from "../graph/target.ts";
@@ -12,12 +11,17 @@ import { LossScale } from "../nn/loss-scale.ts";
 import { Tally } from "../nn/metrics.ts";
 import type { Model } from "../nn/model.ts";
 import { type OptimizerOptions, recordAccumulation, recordUpdate } from "../nn/optimizers.ts";
+import { type BucketSettings, type Buckets, recordBuckets } from "./buckets.ts";
 import { type Objective, recordEvaluation, recordTraining } from "./objective.ts";
 
 export interface StepSettings extends OptimizerOptions, Objective {
   batchSize: number;
   /** Gradients pass through the host before the update, so that ranks can add theirs together. */
-  exchangeGradients: boolean;
+  exchange?: BucketSettings;
+  /** The most samples that may pass at once, if that is less than the batch. */
+  largestPart?: number;
+  /** Gradients add up over passes, even if the batch is not split. */
+  accumulates?: boolean;
   evaluates: boolean;
   /** If false, biases are spared from weight decay. */
   wdAll?: boolean;
@@ -37,6 +41,9 @@ export interface Steps {
   partSize: number;
   /** Where a batch is split, "training" adds its gradients to this, and "update" applies them. */
   accumulated?: Arena;
+  /** Where the update finds the gradients. */
+  summed: Arena;
+  buckets?: Buckets;
   evaluationBatch: number;
 }
 
@@ -52,19 +59,14 @@ function planSteps(model: Model, settings: StepSettings, target: Target, partSiz
   const loss = recordTraining(training, model, tally, settings);
   const sampleWeights = training.input("sampleWeights", training.batchTensor([]));
   const seed = lossScale ? scaleAndShift(sampleWeights, lossScale.scale(training)) : sampleWeights;
-  backpropagate(loss, seed, model.parameters, gradients);
+  const found = backpropagate(loss, seed, model.parameters, gradients);
 
-  const accumulated = partSize < batchSize ? model.parameters.like("accumulated gradients") : undefined;
-  if (accumulated) recordAccumulation(training, gradients, accumulated);
+  const accumulated =
+    partSize < batchSize || settings.accumulates ? model.parameters.like("accumulated gradients") : undefined;
+  const buckets = settings.exchange && recordBuckets(training, model, found, accumulated, settings.exchange);
+  if (accumulated && !buckets) recordAccumulation(training, gradients, accumulated);
   const update = accumulated ? new Graph(1) : training;
   const summed = accumulated ?? gradients;
-  if (settings.exchangeGradients) {
-    exchangeInPlace(
-      update,
-      "gradients",
-      summed.slices.map(({ name, shape }) => update.variable(summed, name, shape)),
-    );
-  }
   const requested = update.input("rates", update.tensor([4]));
   const rates = lossScale?.recordDecision(summed, requested, tally.skippedSteps(update)) ?? requested;
   const given = hooks?.gradient && hooks.given ? model.parameters.like("given") : undefined;
@@ -80,7 +82,19 @@ function planSteps(model: Model, settings: StepSettings, target: Target, partSiz
   if (accumulated) graphs.update = update;
   if (settings.evaluates) graphs.evaluation = evaluation;
   const plan = new Plan(graphs, target);
-  return { plan, tally, optimizerState, lossScale, given, decays, partSize, accumulated, evaluationBatch };
+  return {
+    plan,
+    tally,
+    optimizerState,
+    lossScale,
+    given,
+    decays,
+    partSize,
+    accumulated,
+    summed,
+    buckets,
+    evaluationBatch,
+  };
 }
 
 /** Plans a model's steps within the memory budget, splitting the batch into as few parts as that takes. */
@@ -88,10 +102,11 @@ export function fitSteps(model: Model, settings: StepSettings, target: Target): 
   const { batchSize } = settings;
   const budget = settings.memoryBudget * MIB;
   const inParts = (parts: number): Steps => planSteps(model, settings, target, divideUp(batchSize, parts));
+  const fewest = divideUp(batchSize, settings.largestPart ?? batchSize);
   let best = inParts(batchSize);
   if (best.plan.bytes > budget) {
     // Accumulating takes an arena, so a small batch may fit whole and not in parts.
-    const whole = batchSize <= SMALL_BATCH ? inParts(1) : best;
+    const whole = batchSize <= SMALL_BATCH ? inParts(fewest) : best;
     if (whole.plan.bytes <= budget) return whole;
     throw new InputError(
       `This model needs ${formatBytes(Math.min(best.plan.bytes, whole.plan.bytes))} of GPU memory however its batch is ` +
@@ -101,9 +116,9 @@ export function fitSteps(model: Model, settings: StepSettings, target: Target): 
     );
   }
   // Planning takes longer for a larger part, so the search comes from the small end.
-  let [fitting, tooFew] = [batchSize, 0];
+  let [fitting, tooFew] = [batchSize, fewest - 1];
   while (fitting - tooFew > 1) {
-    const parts = tooFew === 0 ? divideUp(fitting, SMALL_BATCH) : (fitting + tooFew) >> 1;
+    const parts = tooFew < fewest ? Math.max(fewest, divideUp(fitting, SMALL_BATCH)) : (fitting + tooFew) >> 1;
     const steps = inParts(parts);
     if (steps.plan.bytes <= budget) [best, fitting] = [steps, parts];
     else tooFew = parts;

@@ -1,13 +1,13 @@
 // Horovod's synthetic benchmark: the same random batch, over and over.
 
+import type { Communication } from "../core/events.ts";
 import { product, range, sharedArray } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import type { Dataset } from "../data/dataset.ts";
 import type { ImageShape, Weights } from "../nn/model.ts";
-import { stepTogether } from "./data-parallel.ts";
 import { requireFiniteLoss } from "./divergence.ts";
 import { type Counters, count } from "./progress.ts";
-import type { WorkerContext } from "./worker-context.ts";
+import type { RankStepper } from "./rank-step.ts";
 
 export function syntheticDataset(shape: ImageShape, classes: number, samples: number, seed: number): Dataset {
   const random = new Random(seed, "synthetic");
@@ -27,20 +27,30 @@ export interface TimedJob {
   counters: Counters;
 }
 
-/** The seconds that the steps take, until the device has finished them. Undefined if the run was stopped. */
+export interface Timing {
+  seconds: number;
+  /** Since the job that had the weights ended. */
+  communication?: Communication;
+}
+
+/** Until the device has finished the steps. Undefined if the run was stopped. */
 export async function timeSteps(
-  context: WorkerContext,
+  stepper: RankStepper,
   { weights, steps, counters }: TimedJob,
-): Promise<number | undefined> {
-  const { trainer, group, recipe } = context;
-  if (weights) await trainer.load(weights);
+): Promise<Timing | undefined> {
+  const { trainer, group, outbox } = stepper.context;
+  const { batchSize, lr: learningRate } = stepper.recipe;
+  if (weights) await stepper.replica.start(group.rank === 0 ? weights : trainer.model.emptyWeights({ shared: false }));
   await group.barrier();
-  const samples = range(recipe.batchSize);
   const began = performance.now();
-  for (let step = 0; step < steps; step++) {
-    if ((await stepTogether(context, { samples, step, learningRate: recipe.lr })) === "stopped") return undefined;
-    count(counters.trained, samples.length);
+  for (let number = 0; number < steps; number++) {
+    const samples = await stepper.step({ samples: range(batchSize), number, learningRate });
+    if (samples === undefined) return undefined;
+    if (group.rank === 0) count(counters.trained, samples);
   }
   requireFiniteLoss((await trainer.read()).loss, "during the benchmark");
-  return (performance.now() - began) / 1000;
+  const timing = { seconds: (performance.now() - began) / 1000, communication: stepper.communication };
+  await outbox.flush();
+  if (weights) stepper.startMeasuring();
+  return timing;
 }

@@ -23,11 +23,14 @@ export interface Sink {
   rows: readonly number[];
 }
 
-export interface TrainingStep extends Batch, Pick<Step, "exchange" | "interrupt"> {
-  learningRate: number;
-  /** The gradient is that of the batch's mean loss, divided by this. */
-  ranks?: number;
+export interface Pass extends Batch, Pick<Step, "exchange" | "buckets" | "interrupt"> {
+  /** The most samples that any rank has. Ranks must make as many passes as each other. */
+  mostSamples?: number;
   sink?: Sink;
+}
+
+export interface TrainingStep extends Pass {
+  learningRate: number;
 }
 
 export interface Start {
@@ -110,25 +113,55 @@ export class Trainer {
     this.batchesTracked = weights.batchesTracked;
   }
 
-  /** Resolves once the step is recorded. Without a sink, nothing is read back. */
-  async step({ learningRate, ranks = 1, sink, exchange, interrupt, ...batch }: TrainingStep): Promise<void> {
-    const { tally, accumulated, partSize } = this.steps;
-    const [training, update] = this.programs;
+  /** Resolves once the step is recorded. Without a sink or an exchange, nothing is read back. */
+  async step({ learningRate, ...pass }: TrainingStep): Promise<void> {
+    if (this.steps.accumulated || pass.samples.length === 0) this.clearGradients();
+    await this.backward(pass, learningRate);
+    await this.update(learningRate, pass.interrupt);
+  }
+
+  /** Adds the gradient of the batch's mean loss. Unless the steps accumulate, that includes the update. */
+  async backward(
+    { sink, exchange, buckets, interrupt, mostSamples = 1, ...batch }: Pass,
+    learningRate = 0,
+  ): Promise<void> {
+    const { tally, partSize } = this.steps;
+    const [training] = this.programs;
     const { length } = batch.samples;
     const rates = updateRates(learningRate, this.optimizerSteps + 1);
-    const sampleWeights = this.sampleWeights.fill(1 / (length * ranks));
-    for (const arena of accumulated ? [tally.latest, accumulated] : [tally.latest]) this.memory.clear(arena);
+    const sampleWeights = this.sampleWeights.fill(1 / length);
+    this.memory.clear(tally.latest);
     const layOut = this.feeder.prepare(batch);
-    const parts = divideUp(length, partSize);
+    const parts = divideUp(Math.max(length, mostSamples), partSize);
     for (let index = 0; index < parts; index++) {
       const [start, end] = share(length, index, parts);
       const inputs = { ...layOut(start, end), sampleWeights, rates };
-      await training.run({ batch: end - start, inputs, exchange, interrupt });
+      const last = index === parts - 1;
+      await training.run({
+        batch: Math.max(1, end - start),
+        idle: end === start,
+        inputs,
+        exchange,
+        interrupt,
+        buckets: last ? buckets : undefined,
+      });
       if (sink) await this.pour(training, sink, start, end);
-      this.batchesTracked++;
+      if (end > start) this.batchesTracked++;
     }
-    await update?.run({ batch: 1, inputs: { rates }, exchange, interrupt });
+  }
+
+  /** Applies the accumulated gradients. */
+  async update(learningRate: number, interrupt?: () => void): Promise<void> {
+    await this.programs[1]?.run({
+      batch: 1,
+      inputs: { rates: updateRates(learningRate, this.optimizerSteps + 1) },
+      interrupt,
+    });
     this.optimizerSteps++;
+  }
+
+  clearGradients(): void {
+    this.memory.clear(this.steps.summed);
   }
 
   /** Reads the totals, and in the same wait fills whichever of `weights` and `optimizer` are given. */

@@ -1,4 +1,5 @@
 import type { ProcessGroup } from "../collective/process-group.ts";
+import type { RunEvent } from "../core/events.ts";
 import type { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
 import type { CoTrainingSchedule, Schedule } from "../nn/schedules.ts";
@@ -11,11 +12,26 @@ export interface Recipe extends Schedule, CoTrainingSchedule {
   seed: number;
 }
 
+/** A worker's events, on their way to the main thread. */
+export class Outbox {
+  private readonly events: RunEvent[] = [];
+
+  constructor(private readonly deliver: (events: RunEvent[]) => Promise<void>) {}
+
+  add(event: RunEvent): void {
+    this.events.push(event);
+  }
+
+  async flush(): Promise<void> {
+    if (this.events.length > 0) await this.deliver(this.events.splice(0));
+  }
+}
+
 /** What a worker has to hand for the length of a run. */
 export interface WorkerContext {
   trainer: Trainer;
   group: ProcessGroup;
   dataset: Dataset;
-  recipe: Recipe;
   stop: StopSignal;
+  outbox: Outbox;
 }

@@ -1,6 +1,6 @@
 import type { ReactiveController, ReactiveControllerHost } from "lit";
 import { messageOf } from "../core/errors.ts";
-import type { Emit, ProgressEvent } from "../core/events.ts";
+import { type Emit, isTransient, type ProgressEvent } from "../core/events.ts";
 import type { Platform } from "../core/platform.ts";
 import type { Inputs } from "../experiment/inputs.ts";
 import type { Experiment } from "../experiment/resolve.ts";
@@ -36,7 +36,7 @@ export class RunController implements ReactiveController {
     this.abort = new AbortController();
     const emit: Emit = (event) => {
       if (event.event === "progress") this.progress = event;
-      else record.events.push(event);
+      if (!isTransient(event)) record.events.push(event);
       listener?.(event);
       this.host.requestUpdate();
     };

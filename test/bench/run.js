@@ -4,16 +4,18 @@ import { cpus } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { launchBrowser } from "../support/browser.js";
 import { openRuntime } from "../support/runtimes.js";
+import { allReduceTable } from "./allreduce.js";
 import { SECTIONS } from "./sections.js";
 
-const wanted = process.argv.slice(2);
-const unknown = wanted.find((name) => !Object.hasOwn(SECTIONS, name));
+const ALL = [...Object.keys(SECTIONS), "allreduce"];
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : ALL;
+const unknown = wanted.find((name) => !ALL.includes(name));
 if (unknown) {
-  console.error(`error: There is no section "${unknown}". Choose from ${Object.keys(SECTIONS).join(", ")}.`);
+  console.error(`error: There is no section "${unknown}". Choose from ${ALL.join(", ")}.`);
   process.exit(2);
 }
 
-const browser = await launchBrowser();
+let browser;
 const results = new Map();
 
 /** Runs a job in a fresh page, or a fresh Deno. `who` is a peer, or the runtime for Shoal. */
@@ -41,12 +43,21 @@ async function adapterOf(runtime) {
   return software ? `${name}, a software adapter` : name;
 }
 
+function printTable(rows) {
+  console.log(`${rows.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
+}
+
+console.log(`${cpus().length} × ${cpus()[0]?.model}.\n`);
+if (wanted.includes("allreduce")) printTable(await allReduceTable());
+const sections = wanted.filter((name) => name in SECTIONS);
 try {
-  const rows = [["Work", "Shoal", "jax-js", "TensorFlow.js", "Target", "Shoal under Deno"], new Array(6).fill("---")];
-  for (const name of wanted.length > 0 ? wanted : Object.keys(SECTIONS)) rows.push(...(await SECTIONS[name](measure)));
-  console.log(`${await browser.version()} on ${await adapterOf("chromium")}. Deno on ${await adapterOf("deno")}.`);
-  console.log(`${cpus().length} × ${cpus()[0]?.model}.\n`);
-  for (const cells of rows) console.log(`| ${cells.join(" | ")} |`);
+  if (sections.length > 0) {
+    browser = await launchBrowser();
+    const rows = [["Work", "Shoal", "jax-js", "TensorFlow.js", "Target", "Shoal under Deno"], new Array(6).fill("---")];
+    for (const name of sections) rows.push(...(await SECTIONS[name](measure)));
+    console.log(`${await browser.version()} on ${await adapterOf("chromium")}. Deno on ${await adapterOf("deno")}.\n`);
+    printTable(rows);
+  }
 } finally {
-  await browser.close();
+  await browser?.close();
 }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { shoal } from "../support/cli.js";
 import { cifarBatch, folderOf } from "../support/files.js";
-import { withPatchedWorkers } from "../support/patched-workers.js";
+import { inRank, withPatchedWorkers } from "../support/patched-workers.js";
 import { RUNTIMES } from "../support/runtimes.js";
 
 const STRAY_ERROR = 'Promise.reject(new Error("out of order"));';
@@ -12,17 +12,6 @@ function expectFailure({ code, stderr, events }, expectedCode, message) {
   expect(stderr).toMatch(message);
   expect(events.at(-1)).toEqual({ event: "error", message: stderr.slice("error: ".length, -1) });
   expect(code).toBe(expectedCode);
-}
-
-/** Runs `action` in rank 1 alone, at its third submission, while the others wait for it. */
-function inRankOne(action) {
-  return `let rank, submissions = 0;
-    addEventListener("message", ({ data }) => { rank ??= data.argumentList?.[0]?.value?.rank; });
-    const { submit } = GPUQueue.prototype;
-    GPUQueue.prototype.submit = function (buffers) {
-      if (rank === 1 && ++submissions === 3) { ${action} }
-      return submit.call(this, buffers);
-    };`;
 }
 
 test.each([
@@ -58,11 +47,11 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
 
   test.each([
     ["as it starts", "federate", 'GPUAdapter.prototype.requestDevice = () => { throw new Error("out of order"); };'],
-    ["in a client's training", "federate", inRankOne('throw new Error("out of order");')],
+    ["in a client's training", "federate", inRank(1, 3, 'throw new Error("out of order");')],
     [
       "outside any call",
       "train --ranks 2 --epochs 1000",
-      runtime === "deno" ? inRankOne(STRAY_ERROR) : `setTimeout(() => { ${STRAY_ERROR} });`,
+      runtime === "deno" ? inRank(1, 3, STRAY_ERROR) : `setTimeout(() => { ${STRAY_ERROR} });`,
     ],
   ])("a worker that throws %s exits with 1", async (_, command, fault) => {
     expectFailure(await withPatchedWorkers(fault, `${command} ${flags}`), 1, /Worker \d failed: .*out of order/);

@@ -1,13 +1,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { flagOf } from "../../src/experiment/options.ts";
 import { shoal, startShoal } from "../support/cli.js";
-import { folderOf, idxFiles } from "../support/files.js";
-import { digest, generate } from "../support/numbers.js";
-import { expectMatch, fixture } from "../support/oracle.js";
+import { folderOf } from "../support/files.js";
+import { expectRunToMatch } from "../support/match-run.js";
+import { fixture } from "../support/oracle.js";
 import { RUNTIMES } from "../support/runtimes.js";
-import { safetensorsOf, updatesIn } from "../support/torch-weights.js";
 
 const SHORT = "--arch lenet --train-limit 120 --test-limit 40 --json";
 
@@ -18,37 +16,8 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
     ({ name, options }) => options.ranks !== 1 && (runtime === "deno" || inChromium.includes(name)),
   );
 
-  test.each(severalWorkers)(
-    "$name match PyTorch",
-    async ({ command, options, images, labels, weights, shards, expected }) => {
-      const files = idxFiles(images.shape, generate(images), generate(labels));
-      const folder = folderOf({
-        ...files,
-        "partition.json": JSON.stringify({ format: 1, clients: shards }),
-        "start.safetensors": safetensorsOf(weights),
-      });
-      const [init, save] = ["start", "end"].map((name) => join(folder, `${name}.safetensors`));
-      const given = {
-        ...options,
-        runtime,
-        data: folder,
-        init,
-        save,
-        shuffle: 0,
-        ...(shards && { partitionFile: join(folder, "partition.json") }),
-        ...(command === "train" && { printEvery: 1 }),
-        ...(runtime === "chromium" && shards && { workers: 1 }),
-      };
-      const run = await shoal(
-        command,
-        "--json",
-        Object.entries(given).flatMap(([name, value]) => [flagOf(name), value]),
-      );
-      expect([run.code, run.stderr]).toEqual([0, ""]);
-      const losses = Object.fromEntries(run.of("step").map(({ step, loss }) => [`loss${step}`, digest([loss])]));
-      const testLoss = digest([run.events.at(-1).loss]);
-      expectMatch({ ...losses, ...updatesIn(readFileSync(save), weights), testLoss }, expected);
-    },
+  test.each(severalWorkers)("$name match PyTorch", (testCase) =>
+    expectRunToMatch(testCase, { runtime, ...(runtime === "chromium" && testCase.shards && { workers: 1 }) }),
   );
 
   test("benchmark reports its throughput", async () => {

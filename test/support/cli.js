@@ -11,6 +11,9 @@ export function start([program, ...args], options) {
       output[name] += text;
     });
   }
+  child.on("error", ({ message }) => {
+    output.stderr += message;
+  });
   const finished = new Promise((resolve) => {
     child.on("close", (code, signal) => {
       const lines = args.includes("--json") ? output.stdout.split("\n").filter(Boolean) : [];
@@ -29,9 +32,13 @@ export function start([program, ...args], options) {
 }
 
 /** A string is split at its spaces, and an array is passed on word for word. */
-export function startShoal(...parts) {
+export function withEnvironment(variables, ...parts) {
   const args = parts.flatMap((part) => (typeof part === "string" ? part.split(" ") : part));
-  return start([process.execPath, join(ROOT, "scripts/shoal.js"), ...args]);
+  return start([process.execPath, join(ROOT, "scripts/shoal.js"), ...args], { env: { ...process.env, ...variables } });
+}
+
+export function startShoal(...parts) {
+  return withEnvironment({}, ...parts);
 }
 
 export function shoal(...parts) {

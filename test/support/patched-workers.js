@@ -24,3 +24,14 @@ export async function withPatchedWorkers(patch, line) {
   rmSync(copy, { recursive: true });
   return result;
 }
+
+/** A patch that runs `action` in one rank alone, at its nth submission, while the others wait for it. */
+export function inRank(rank, nth, action) {
+  return `let rank, submissions = 0;
+    addEventListener("message", ({ data }) => { rank ??= data.argumentList?.[0]?.value?.rank; });
+    const { submit } = GPUQueue.prototype;
+    GPUQueue.prototype.submit = function (buffers) {
+      if (rank === ${rank} && ++submissions === ${nth}) { ${action} }
+      return submit.call(this, buffers);
+    };`;
+}

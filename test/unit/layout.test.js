@@ -15,6 +15,7 @@ const LAYERS = [
   "federated",
   "experiment",
   "platform",
+  "library",
   "ui",
   "cli",
 ];
@@ -34,11 +35,12 @@ test("a folder imports only from those before it", () => {
 });
 
 test.each([
-  [/\bDeno\.\w/, ["platform", "cli"]],
+  [/\bDeno\.\w/, ["platform", "cli", join("collective", "tcp"), join("collective", "mpi")]],
   [/\b(document|window)\.[a-z]/, ["platform", "ui"]],
 ])("%s appears only in %s", (pattern, folders) => {
   const strays = sources.filter(
-    ({ folder, text }) => !folders.includes(folder) && pattern.test(text.replace(/^\s*(\/\/|\/?\*).*/gm, "")),
+    ({ path, text }) =>
+      !folders.some((folder) => path.startsWith(folder)) && pattern.test(text.replace(/^\s*(\/\/|\/?\*).*/gm, "")),
   );
   expect(strays.map(({ path }) => path)).toEqual([]);
 });

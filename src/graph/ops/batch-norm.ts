@@ -3,6 +3,7 @@ import { channelsOf, type Epilogue, like, type Node, type Tensor } from "../grap
 import { bulk, type LaunchRequest, type Lowering, lanesFor } from "../lowering.ts";
 import { liveLength, liveRows, type Piece } from "../storage.ts";
 import { chain, epilogueInputs, lowerEpilogue } from "./epilogue.ts";
+import { lowerExchange } from "./exchange.ts";
 import { map } from "./map.ts";
 import { scaleAndShift } from "./pointwise.ts";
 
@@ -58,19 +59,34 @@ function lowerChannelSums(lowering: Lowering, x: Tensor, terms: number, partial:
       },
     });
   });
+  const liveChunks = (batch: number): number => chunks * pieces.filter((piece) => liveRows(piece, batch) > 0).length;
+  lowerMerge(lowering, x, merge, partials, liveChunks);
+}
+
+function lowerMerge(
+  lowering: Lowering,
+  x: Tensor,
+  merge: Pass,
+  partials: Piece,
+  chunksOf: (batch: number) => number,
+): void {
+  const channels = channelsOf(x);
+  const lanes = lanesFor(channels);
   lowering.launch({
-    shader: merge.shader,
+    ...merge,
     lanes,
     teams: true,
     bindings: { ...merge.bindings(0), partials },
-    size(batch) {
-      const liveChunks = chunks * pieces.filter((piece) => liveRows(piece, batch) > 0).length;
-      const count = valuesPerChannel(x, batch);
-      return {
-        threads: (channels / lanes) * lowering.target.teamSize,
-        params: { channels, chunks: liveChunks, count, momentum: MOMENTUM, epsilon: EPSILON },
-      };
-    },
+    size: (batch) => ({
+      threads: (channels / lanes) * lowering.target.teamSize,
+      params: {
+        channels,
+        chunks: chunksOf(batch),
+        count: valuesPerChannel(x, batch),
+        momentum: MOMENTUM,
+        epsilon: EPSILON,
+      },
+    }),
   });
 }
 
@@ -78,6 +94,7 @@ function lowerChannelwise(
   lowering: Lowering,
   x: Tensor,
   passFor: (pieceIndex: number) => Omit<LaunchRequest, "size">,
+  countOf = (batch: number): number => valuesPerChannel(x, batch),
 ): void {
   const channels = channelsOf(x);
   const lanes = lanesFor(channels);
@@ -89,14 +106,14 @@ function lowerChannelwise(
       bindings: { ...pass.bindings, x: bulk(piece) },
       size(batch) {
         const { threads, length, stride } = lowering.strided(liveLength(piece, batch), lanes, channels);
-        return { threads, params: { length, stride, channels, count: valuesPerChannel(x, batch) } };
+        return { threads, params: { length, stride, channels, count: countOf(batch) } };
       },
     });
   });
 }
 
 /** [2, channels]: the batch's mean and inverse deviation. Their gradient is part of `normaliseNode`'s. */
-function momentsOf(x: Tensor, { runningMean, runningVariance }: BatchNormState): Tensor {
+function momentsOf(x: Tensor, { runningMean, runningVariance }: BatchNormState, sharedAs?: string): Tensor {
   const moments = x.graph.tensor([2, channelsOf(x)]);
   return x.graph.record({
     inputs: [x, runningMean, runningVariance],
@@ -105,7 +122,16 @@ function momentsOf(x: Tensor, { runningMean, runningVariance }: BatchNormState):
     lower(lowering) {
       const bindings = wholes(lowering, { moments, runningMean, runningVariance });
       const partial = { shader: "batch-norm/partial-moments.wgsl", bindings: () => ({}) };
-      lowerChannelSums(lowering, x, 3, partial, { shader: "batch-norm/moments.wgsl", bindings: () => bindings });
+      const merge = { shader: "batch-norm/moments.wgsl", bindings: () => bindings };
+      if (!sharedAs) return lowerChannelSums(lowering, x, 3, partial, merge);
+      const merged = x.graph.tensor([3, channelsOf(x)]);
+      lowerChannelSums(lowering, x, 3, partial, {
+        ...merge,
+        defines: { stage: "share" },
+        bindings: () => wholes(lowering, { merged }),
+      });
+      lowerExchange(lowering, `${sharedAs}.moments`, [merged], [merged]);
+      lowerMerge(lowering, x, { ...merge, defines: { stage: "shared" } }, lowering.whole(merged), () => 1);
     },
   });
 }
@@ -116,15 +142,15 @@ function wholes(lowering: Lowering, tensors: Record<string, Tensor>): Bindings {
 
 type Channel = { moments: Tensor; gamma: Tensor; beta: Tensor };
 
-function normaliseNode(x: Tensor, channel: Channel, epilogue: Epilogue, y: Tensor): Node {
+function normaliseNode(x: Tensor, channel: Channel, epilogue: Epilogue, y: Tensor, sharedAs?: string): Node {
   return {
     inputs: [x, channel.gamma, channel.beta, ...epilogueInputs(epilogue), channel.moments],
     outputs: [y],
     absorb(next, output) {
       const both = next.scale || next.bias ? undefined : chain(epilogue, next);
-      return both && normaliseNode(x, channel, both, output);
+      return both && normaliseNode(x, channel, both, output, sharedAs);
     },
-    backward: (dy) => normaliseBackward(x, channel, epilogue, y, dy),
+    backward: (dy) => normaliseBackward(x, channel, epilogue, { y, dy }, sharedAs),
     lower(lowering) {
       lowerChannelwise(lowering, x, (index) => {
         const { defines, bindings } = lowerEpilogue(lowering, epilogue, index);
@@ -138,7 +164,13 @@ function normaliseNode(x: Tensor, channel: Channel, epilogue: Epilogue, y: Tenso
   };
 }
 
-function normaliseBackward(x: Tensor, channel: Channel, epilogue: Epilogue, y: Tensor, dy: Tensor): Tensor[] {
+function normaliseBackward(
+  x: Tensor,
+  channel: Channel,
+  epilogue: Epilogue,
+  { y, dy }: Record<"y" | "dy", Tensor>,
+  sharedAs?: string,
+): Tensor[] {
   const { graph } = x;
   // Without a residual, x alone tells where the ReLU was open, which is cheaper than reading y.
   const mask = epilogue.relu ? (epilogue.residual ? "output" : "recomputed") : "none";
@@ -167,24 +199,35 @@ function normaliseBackward(x: Tensor, channel: Channel, epilogue: Epilogue, y: T
     inputs: [x, dz, ...Object.values(channel), ...Object.values(sums)],
     outputs: [dx],
     lower(lowering) {
-      lowerChannelwise(lowering, x, (index) => ({
-        shader: "batch-norm/input-gradient.wgsl",
-        defines: { mask: masked ? "none" : mask },
-        bindings: {
-          ...wholes(lowering, { ...channel, ...sums }),
-          dy: bulk(lowering.pieces(dz)[index]),
-          dx: lowering.pieces(dx)[index],
-        },
-      }));
+      // The host turns each rank's sums into the means over all the ranks. The parameters' gradients stay this rank's.
+      const used = sharedAs ? { dGamma: like(channel.gamma), dBeta: like(channel.beta) } : sums;
+      if (sharedAs) lowerExchange(lowering, `${sharedAs}.gradients`, Object.values(sums), Object.values(used));
+      lowerChannelwise(
+        lowering,
+        x,
+        (index) => ({
+          shader: "batch-norm/input-gradient.wgsl",
+          defines: { mask: masked ? "none" : mask },
+          bindings: {
+            ...wholes(lowering, { ...channel, ...used }),
+            dy: bulk(lowering.pieces(dz)[index]),
+            dx: lowering.pieces(dx)[index],
+          },
+        }),
+        sharedAs ? () => 1 : undefined,
+      );
     },
   });
   return [dx, sums.dGamma, sums.dBeta, ...(epilogue.residual ? [dz] : [])];
 }
 
-/** Normalises x: [batch, ..., channels] by the live batch's statistics, and updates the running ones. */
-export function batchNormTraining(x: Tensor, state: BatchNormState): Tensor {
-  const channel = { moments: momentsOf(x, state), gamma: state.gamma, beta: state.beta };
-  return x.graph.record(normaliseNode(x, channel, {}, like(x)));
+/**
+ * Normalises x: [batch, ..., channels] by the live batch's statistics, and updates the running ones. With `sharedAs`, the
+ * statistics pass through the host under that name, where they can become those of all the ranks' batches.
+ */
+export function batchNormTraining(x: Tensor, state: BatchNormState, sharedAs?: string): Tensor {
+  const channel = { moments: momentsOf(x, state, sharedAs), gamma: state.gamma, beta: state.beta };
+  return x.graph.record(normaliseNode(x, channel, {}, like(x), sharedAs));
 }
 
 /** Normalises by the running statistics. That is a scale and a shift, which fusion folds into the layer before. */

@@ -1,20 +1,35 @@
-import type { Graph, Tensor } from "../graph.ts";
-import { like } from "../graph.ts";
-import type { Lowering } from "../lowering.ts";
+import { type Graph, like, type Node, type Tensor } from "../graph.ts";
+import type { ExchangePoint, Lowering } from "../lowering.ts";
 import { cast } from "./map.ts";
 
-function lowerExchange(lowering: Lowering, name: string, from: readonly Tensor[], to: readonly Tensor[]): void {
+export function lowerExchange(
+  lowering: Lowering,
+  name: string,
+  from: readonly Tensor[],
+  to: readonly Tensor[],
+  role?: ExchangePoint["role"],
+): void {
   const piecesOf = (tensors: readonly Tensor[]) => tensors.flatMap((tensor) => lowering.pieces(tensor));
-  lowering.instructions.push({ kind: "exchange", name, from: piecesOf(from), to: piecesOf(to) });
+  lowering.instructions.push({ kind: "exchange", role, name, from: piecesOf(from), to: piecesOf(to) });
 }
 
-/** Hands tensors, such as a bucket of gradients, to the host as one flat array, and takes back what it makes of them. */
-export function exchangeInPlace(graph: Graph, name: string, tensors: readonly Tensor[]): void {
-  graph.record({
+/** Hands tensors of an arena to the host as one flat array, without waiting for what it makes of them. */
+export function bucketNode(name: string, tensors: readonly Tensor[]): Node {
+  return {
     inputs: tensors,
     outputs: [],
     effect: true,
-    lower: (lowering) => lowerExchange(lowering, name, tensors, tensors),
+    lower: (lowering) => lowerExchange(lowering, name, tensors, tensors, "bucket"),
+  };
+}
+
+/** Waits for the buckets so far, and takes their values back. */
+export function joinBuckets(graph: Graph): void {
+  graph.record({
+    inputs: [],
+    outputs: [],
+    effect: true,
+    lower: (lowering) => lowerExchange(lowering, "join", [], [], "join"),
   });
 }
 

@@ -1,0 +1,85 @@
+// The files that a run writes. They are all checked before it starts.
+
+import { resolve } from "node:path";
+import { Timeline } from "../collective/timeline.ts";
+import { InputError } from "../core/errors.ts";
+import type { DoneEvent, ErrorEvent, RunEvent } from "../core/events.ts";
+import { flagOf } from "../experiment/options.ts";
+import type { Experiment } from "../experiment/resolve.ts";
+import type { Outcome } from "../experiment/runner.ts";
+import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
+import { CLI_FLAGS, type CliFlags } from "./flags.ts";
+import { printError } from "./output.ts";
+import { namedFolder, RunFolder } from "./run-folder.ts";
+import { clearLogs, openLog } from "./synthetic-log.ts";
+
+export class Outputs {
+  private readonly timeline = new Timeline();
+  private folder?: RunFolder;
+  private log?: (event: RunEvent) => void;
+
+  /** It adds to the experiment's warnings. */
+  static async claim({ command, options, warnings }: Experiment, given: CliFlags): Promise<Outputs> {
+    const idle = (reason: string, ...names: (keyof CliFlags)[]): void => {
+      for (const name of names)
+        if (given[name] !== undefined) warnings.push(`${flagOf(name)} has no effect, because ${reason}.`);
+    };
+    idle("every step is compiled", "eager");
+    if (options.dryRun) {
+      idle("--dry-run is set", "save", "out", "modelDir", "minAccuracy", "logDir", "clearLog");
+      return new Outputs({ savePartition: given.savePartition }, false);
+    }
+    if (given.out) idle("--out is set", "modelDir");
+    if (!options.synthetic) idle("--synthetic is not set", "logDir");
+    if (!options.synthetic && !given.out) idle("neither --synthetic nor --out is set", "clearLog");
+
+    const outputs = new Outputs(given, command !== "benchmark", options.timelineFilename);
+    const out = given.out ?? (await namedFolder(options.spid, given.modelDir));
+    if (out) outputs.folder = await RunFolder.claim(out, given.clearLog);
+    if (out && !given.out && !given.json) printError(`The run's folder is ${out}`);
+    const files = [given.save, given.savePartition, options.timelineFilename].filter((path) => path !== undefined);
+    for (const path of files) await requireWritable(path);
+    const written = [...files, ...(outputs.folder?.paths ?? [])].map((path) => resolve(path));
+    const clash = written.find((path, index) => written.indexOf(path) < index);
+    if (clash) throw new InputError(`Two of the run's outputs would write ${clash}. Give each its own path.`);
+    if (options.synthetic) {
+      const { logDir = CLI_FLAGS.logDir.default } = given;
+      if (given.clearLog) await clearLogs(logDir);
+      outputs.log = await openLog(logDir);
+    }
+    return outputs;
+  }
+
+  private constructor(
+    private readonly flags: CliFlags,
+    private readonly keepsWeights: boolean,
+    private readonly timelinePath?: string,
+  ) {}
+
+  add(event: RunEvent): void {
+    if (event.event === "span") this.timeline.add(event);
+    this.folder?.add(event);
+    this.log?.(event);
+  }
+
+  async store(outcome: Outcome, warn: (message: string) => void): Promise<void> {
+    const { save, savePartition } = this.flags;
+    const paths = this.keepsWeights ? [save, this.folder?.weightsPath].filter((path) => path !== undefined) : [];
+    const { reason, rounds, steps } = outcome.done;
+    if (paths.length > 0 && (reason === "completed" || rounds || steps)) {
+      const bytes = await outcome.safetensors();
+      // Every path is tried, so that one which fails does not cost the others.
+      const writes = paths.map((path) => writeAtomically(path, bytes));
+      await Promise.allSettled(writes);
+      await Promise.all(writes);
+    } else if (paths.length > 0) warn("Nothing was trained, so no weights were written.");
+    if (savePartition) await writeAtomically(savePartition, new TextEncoder().encode(outcome.partition));
+  }
+
+  /** A timeline is most wanted when a run has failed, so it is written then too. */
+  async finish(last: DoneEvent | ErrorEvent): Promise<void> {
+    this.log?.(last);
+    await this.folder?.finish(last);
+    if (this.timelinePath) await writeAtomically(this.timelinePath, this.timeline.encode());
+  }
+}

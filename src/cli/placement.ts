@@ -1,0 +1,45 @@
+// How `train` and `benchmark` take their place among ranks that are processes.
+
+import { type Placement, placementIn, tcpMembership, tuningIn } from "../collective/environment.ts";
+import { readHostfile } from "../collective/hostfile.ts";
+import { InputError } from "../core/errors.ts";
+import type { Command } from "../experiment/option.ts";
+import type { Outside } from "../experiment/session.ts";
+import { adapterForRank } from "../gpu/adapter.ts";
+import { requireDiskFile } from "../platform/deno-files.ts";
+import type { Invocation } from "./parse.ts";
+
+export function isParallel(command: string): boolean {
+  return command === "train" || command === "benchmark";
+}
+
+/** Undefined unless something has started this process as one of several ranks. */
+export function placementOf(command: string): Placement | undefined {
+  const placement = isParallel(command) ? placementIn(Deno.env.toObject()) : undefined;
+  return placement && placement.worldSize > 1 ? placement : undefined;
+}
+
+/** The options that the environment sets, and that a hostfile implies. */
+export async function ambientOptions(command: Command, { given, flags }: Invocation): Promise<Record<string, unknown>> {
+  if (!isParallel(command)) return {};
+  const environment = Deno.env.toObject();
+  const options = { ...tuningIn(environment), timelineFilename: environment.HOROVOD_TIMELINE || undefined };
+  const placement = placementOf(command);
+  if (!placement) {
+    const hostfile = typeof given.hostfile === "string" ? await requireDiskFile(given.hostfile) : undefined;
+    return { ...options, ranks: hostfile && readHostfile(hostfile.path, await hostfile.read()).length };
+  }
+  const { worldSize, backend, localRank } = placement;
+  const place = `This process was started as one of ${worldSize} ranks`;
+  if ((given.ranks ?? worldSize) !== worldSize) throw new InputError(`${place}, but --ranks is ${given.ranks}.`);
+  if (given.backend === "shm" || flags.runtime === "chromium")
+    throw new InputError(`${place}, which needs --backend tcp or mpi, under Deno.`);
+  if (given.backend === "mpi" && backend !== "mpi")
+    throw new InputError(`${place}, and not by mpirun, which --backend mpi needs.`);
+  return { ...options, ranks: worldSize, backend, adapter: given.adapter ?? (await adapterForRank(localRank)) };
+}
+
+export function outsideOf(placement: Placement, backend: string): Outside {
+  const membership = backend === "mpi" ? ({ backend } as const) : tcpMembership(placement, Deno.env.toObject());
+  return { membership, machine: Deno.hostname() };
+}

@@ -1,0 +1,39 @@
+// `shoal run`: a user's own script, as several ranks.
+
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { MAX_SHARED_RANKS } from "../collective/shm/memory.ts";
+import { InputError } from "../core/errors.ts";
+import { inBuild } from "../platform/deno.ts";
+import { requireDiskFile } from "../platform/deno-files.ts";
+import { parseInvocation } from "./parse.ts";
+import { DENO_ARGS, launchRanks, loopbackGroup, supervise } from "./ranks.ts";
+
+const SCRIPT = /^[^-].*\.m?[jt]s$/s;
+
+/** The words up to the script are Shoal's, and the rest are the script's. */
+export function splitAtScript(words: string[]): [own: string[], theirs: string[]] {
+  const end = words.findIndex((word) => SCRIPT.test(word)) + 1 || words.length;
+  return [words.slice(0, end), words.slice(end)];
+}
+
+/** Returns the exit code. */
+export async function runScript(words: string[]): Promise<number> {
+  const [own, theirs] = splitAtScript(words);
+  const { argument = "", given } = parseInvocation("run", own);
+  const { ranks = 1, backend = "shm" } = given as { ranks?: number; backend?: "shm" | "tcp" | "mpi" };
+  if (!SCRIPT.test(argument)) throw new InputError(`run takes a .js or .ts script, not ${argument}.`);
+  await requireDiskFile(argument);
+  const imports = JSON.stringify({ imports: { "shoal-webgpu": inBuild("cli/index.js").href } });
+  const deno = [...DENO_ARGS, `--import-map=data:application/json,${encodeURIComponent(imports)}`];
+  if (backend !== "shm") return launchRanks(backend, ranks, [...deno, resolve(argument), ...theirs]);
+
+  if (ranks > MAX_SHARED_RANKS)
+    throw new InputError(`Shared memory takes at most ${MAX_SHARED_RANKS} ranks, not ${ranks}.`);
+  const env = { ...loopbackGroup(ranks), SHOAL_SCRIPT: pathToFileURL(argument).href };
+  const child = new Deno.Command(Deno.execPath(), {
+    args: [...deno, inBuild("cli/threads.js").href, ...theirs],
+    env,
+  }).spawn();
+  return supervise([child], () => "The ranks' process");
+}

@@ -1,0 +1,95 @@
+// What the environment variables of mpirun, torchrun, Horovod and NCCL say.
+
+import { InputError } from "../core/errors.ts";
+import type { AllReduceAlgorithm } from "./call.ts";
+import type { Membership } from "./join.ts";
+
+export type Environment = Record<string, string | undefined>;
+
+/** A process's place in a group that something else has started. */
+export interface Placement {
+  backend: "tcp" | "mpi";
+  rank: number;
+  worldSize: number;
+  /** Among the ranks on this machine. */
+  localRank: number;
+}
+
+export const MAX_WORLD_SIZE = 1024;
+const DEFAULT_PORT = 29_500;
+
+/** An empty variable counts as unset. */
+function numberIn(environment: Environment, name: string): number | undefined {
+  const text = environment[name]?.trim();
+  if (!text) return undefined;
+  if (!/^\d+$/.test(text))
+    throw new InputError(`The environment variable ${name} must be a whole number, not "${text}".`);
+  return Number(text);
+}
+
+export function requireRank(rank: number, worldSize: number): void {
+  if (!Number.isInteger(worldSize) || worldSize < 1 || worldSize > MAX_WORLD_SIZE) {
+    throw new InputError(`The world size must be from 1 to ${MAX_WORLD_SIZE}, not ${worldSize}.`);
+  }
+  if (!Number.isInteger(rank) || rank < 0 || rank >= worldSize) {
+    throw new InputError(`Rank ${rank} is out of range: a world of ${worldSize} has the ranks 0 to ${worldSize - 1}.`);
+  }
+}
+
+/** `given` wins over the variables. Undefined if neither names a group. */
+export function placementIn(
+  environment: Environment,
+  given: { rank?: number; worldSize?: number } = {},
+): Placement | undefined {
+  const mpi = Boolean(environment.OMPI_COMM_WORLD_SIZE);
+  const names = mpi
+    ? ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"]
+    : ["RANK", "WORLD_SIZE", "LOCAL_RANK"];
+  const rank = given.rank ?? numberIn(environment, names[0]);
+  const worldSize = given.worldSize ?? numberIn(environment, names[1]);
+  if (rank === undefined && (worldSize ?? 1) === 1) return undefined;
+  if (rank === undefined || worldSize === undefined)
+    throw new InputError("A rank and a world size go together. Set both RANK and WORLD_SIZE, or neither.");
+  requireRank(rank, worldSize);
+  return { backend: mpi ? "mpi" : "tcp", rank, worldSize, localRank: numberIn(environment, names[2]) ?? rank };
+}
+
+/** `initMethod` is "env://", for MASTER_ADDR and MASTER_PORT, or "tcp://host:port". */
+export function tcpMembership(
+  { rank, worldSize }: Pick<Placement, "rank" | "worldSize">,
+  environment: Environment,
+  initMethod = "env://",
+): Membership & { backend: "tcp" } {
+  const [, bracketed, named, digits] = /^tcp:\/\/(?:\[(.+)\]|([^:/]+)):(\d+)\/?$/.exec(initMethod) ?? [];
+  if (!digits && initMethod !== "env://")
+    throw new InputError(`The init method must be env:// or tcp://host:port, not "${initMethod}".`);
+  // torchrun's own store is listening on MASTER_PORT.
+  const shift = environment.TORCHELASTIC_USE_AGENT_STORE === "True" ? 1 : 0;
+  const port = digits ? Number(digits) : (numberIn(environment, "MASTER_PORT") ?? DEFAULT_PORT) + shift;
+  if (port < 1 || port > 65_535) throw new InputError(`The group's port must be from 1 to 65535, not ${port}.`);
+  const host = bracketed ?? named ?? (environment.MASTER_ADDR?.trim() || "127.0.0.1");
+  return { backend: "tcp", rank, worldSize, host, port, secret: environment.SHOAL_SECRET || undefined };
+}
+
+export interface Tuning {
+  allreduce?: AllReduceAlgorithm;
+  rings?: number;
+  bucketSize?: number;
+  stallCheck?: number;
+  timeout?: number;
+}
+
+/** Under the names of the options. What the variables leave unset is left out. */
+export function tuningIn(environment: Environment): Tuning {
+  const number = (name: string): number | undefined => numberIn(environment, name);
+  const rings = (number("NCCL_MIN_NCHANNELS") ?? number("NCCL_MIN_NRINGS")) || undefined;
+  const threshold = number("HOROVOD_FUSION_THRESHOLD");
+  const tuning: Tuning = {
+    allreduce: number("HOROVOD_HIERARCHICAL_ALLREDUCE") ? "hierarchical" : rings ? "ring" : undefined,
+    rings,
+    bucketSize: threshold === undefined ? undefined : threshold / 2 ** 20,
+    stallCheck: number("HOROVOD_STALL_CHECK_DISABLE") ? 0 : number("HOROVOD_STALL_CHECK_TIME_SECONDS"),
+    timeout: number("HOROVOD_STALL_SHUTDOWN_TIME_SECONDS") || undefined,
+  };
+  return Object.fromEntries(Object.entries(tuning).filter(([, value]) => value !== undefined));
+}

@@ -1,0 +1,68 @@
+import { GroupError, InputError } from "../core/errors.ts";
+import { CALL_WORDS, describeMismatch, encodeCall, type Values } from "./call.ts";
+import { Operation } from "./operation.ts";
+import type { World } from "./world.ts";
+
+const MAX_TAG = 2 ** 31 - 1;
+
+/** The sends and receives of one group. They wait for no collective, and keep their order for each peer and tag. */
+export class PointToPoint {
+  private readonly latest = new Map<string, Promise<unknown>>();
+
+  constructor(
+    private readonly world: World,
+    private readonly channel: number,
+  ) {}
+
+  send(values: Values, peer: number, tag: number): Promise<void> {
+    return this.inTurn("send", values, peer, tag, (operation) =>
+      operation.exchange(
+        [
+          [peer, operation.call],
+          [peer, values],
+        ],
+        [],
+      ),
+    );
+  }
+
+  recv(values: Values, peer: number, tag: number): Promise<void> {
+    return this.inTurn("recv", values, peer, tag, async (operation) => {
+      const theirs = new Int32Array(CALL_WORDS);
+      await operation.exchange([], [[peer, theirs]]);
+      if (theirs.join() !== encodeCall({ kind: "send", values }).join()) {
+        const error = new GroupError(describeMismatch(this.world.transport.rank, operation.call, peer, theirs));
+        // The sender does not wait for an answer, so this is how it hears.
+        this.world.wire.fail(error);
+        throw error;
+      }
+      await operation.exchange([], [[peer, values]]);
+    });
+  }
+
+  private inTurn(
+    kind: "send" | "recv",
+    values: Values,
+    peer: number,
+    tag: number,
+    run: (operation: Operation) => Promise<void>,
+  ): Promise<void> {
+    const { world, channel, latest } = this;
+    if (peer === world.transport.rank) throw new InputError(`Rank ${peer} cannot ${kind} with itself.`);
+    if (!Number.isInteger(tag) || tag < 0 || tag > MAX_TAG)
+      throw new InputError(`A tag is a whole number from 0 to ${MAX_TAG}, not ${tag}.`);
+    const operation = new Operation(world.wire, { channel, tag }, encodeCall({ kind, values }), world.deadlines);
+    const key = `${kind} ${peer} ${tag}`;
+    const result = (latest.get(key) ?? Promise.resolve()).then(() => run(operation)).finally(() => operation.end());
+    latest.set(
+      key,
+      result.catch(() => {}),
+    );
+    return result;
+  }
+
+  /** Resolves once all that was begun has ended. */
+  async drain(): Promise<void> {
+    await Promise.all(this.latest.values());
+  }
+}

@@ -1,0 +1,14 @@
+/** A collective that is under way. Leave its arrays alone until it has been awaited. */
+export interface Work extends Promise<void> {
+  wait(): Promise<void>;
+  /** Also true once it has failed. */
+  isCompleted(): boolean;
+}
+
+export function workOf(promise: Promise<void>): Work {
+  let completed = false;
+  const settled = promise.finally(() => {
+    completed = true;
+  });
+  return Object.assign(settled, { wait: () => settled, isCompleted: () => completed });
+}

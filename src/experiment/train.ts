@@ -1,0 +1,143 @@
+import { InputError, isError, RunError } from "../core/errors.ts";
+import { formatCount } from "../core/format.ts";
+import { divideUp } from "../core/math.ts";
+import { samplesPerRank } from "../data/sampler.ts";
+import { saveWeights } from "../data/state-dict.ts";
+import { type Commit, createCommitMemory, latestCommit, type Position } from "../train/commits.ts";
+import { type RankJob, type RankResult, stepsOver } from "../train/data-parallel.ts";
+import type { WorkerPool } from "../train/pool.ts";
+import { ProgressMeter } from "../train/progress.ts";
+import type { StepShape } from "./blueprint.ts";
+import { estimateTraining } from "./estimate.ts";
+import type { Options } from "./options.ts";
+import type { Session, Setting } from "./session.ts";
+import { startWeights } from "./start-weights.ts";
+import type { WorkerService } from "./worker-service.ts";
+
+type Pool = WorkerPool<WorkerService>;
+
+/** ImageNet's, as in the Horovod example that `--synthetic` follows. */
+const SYNTHETIC_EPOCH = 1_281_167;
+
+export function exchangeOf({ ranks, bucketSize, broadcastBuffers }: Options): StepShape["exchange"] {
+  return ranks > 1 ? { bucketSize, broadcastBuffers } : undefined;
+}
+
+/** Processes read their own flags and files, so they could differ in ways that no collective would notice. */
+export async function requireAgreement(session: Session, pool: Pool, facts: Record<string, number>): Promise<void> {
+  if (!session.outside) return;
+  const all = await pool.first((worker) => worker.compare(Object.values(facts)));
+  Object.keys(facts).forEach((name, index) => {
+    const odd = all.findIndex((own) => own[index] !== all[0][index]);
+    if (odd < 0) return;
+    throw new InputError(
+      `The ranks disagree on ${name}: rank 0 has ${all[0][index]}, and rank ${odd} has ${all[odd][index]}. Give each the same flags and data.`,
+    );
+  });
+}
+
+/**
+ * Trains until ranks are lost, in which case it returns nothing. Workers that fail are dropped, and so are those that
+ * the others give up waiting for.
+ */
+async function trainElastically(
+  session: Session,
+  { options, emit }: Setting,
+  pool: Pool,
+  job: RankJob,
+): Promise<RankResult | undefined> {
+  const members = pool.live;
+  const mayLose = (worker: number, cause: string): boolean => {
+    if (pool.live.length <= options.minRanks) return false;
+    emit({ event: "warning", message: `Rank ${members.indexOf(worker)} is lost. ${cause}` });
+    session.markGone(members.indexOf(worker));
+    return true;
+  };
+  pool.tolerates = (worker, error) => isError(error, "RunError") && mayLose(worker, error.message);
+  const outcomes = await pool.all(async (worker) => {
+    const outcome = await worker.trainRank(job);
+    if (!("missing" in outcome)) return outcome;
+    for (const lost of outcome.missing.map((rank) => members[rank]).filter((lost) => pool.live.includes(lost))) {
+      if (mayLose(lost, outcome.message)) pool.drop(lost);
+      else pool.abandon(new RunError(`${outcome.message} That leaves fewer than --min-ranks.`));
+    }
+    return undefined;
+  });
+  pool.tolerates = undefined;
+  // Rank 0 has the weights, so a rank that fails after the last exchange costs nothing unless it is that one.
+  return pool.live[0] === members[0] ? outcomes[0] : undefined;
+}
+
+export async function train(session: Session, setting: Setting): Promise<void> {
+  const { options, dataset, model, summary, emit } = setting;
+  const { ranks, batchSize, accumulate, elastic } = options;
+  const samples = options.synthetic ? SYNTHETIC_EPOCH : dataset.train.labels.length;
+  const perEpoch = stepsOver(samples, ranks, options);
+  if (perEpoch === 0)
+    throw new InputError(`--sampler drop leaves nothing of ${formatCount(samples)} samples for ${ranks} ranks.`);
+  const lastStep = ({ step, epoch, offset }: Position, size: number): number =>
+    options.steps ??
+    step +
+      stepsOver(Math.max(0, samples - offset), size, options) +
+      (options.epochs - epoch) * stepsOver(samples, size, options);
+  let start: Commit = { weights: await startWeights(setting), position: { step: 0, epoch: 1, offset: 0 } };
+  let steps = lastStep(start.position, ranks);
+  const epochs = Math.max(1, divideUp(steps, perEpoch));
+  const shape = {
+    batchSize: Math.min(batchSize * accumulate, samplesPerRank(samples, elastic ? 1 : ranks, options.sampler)),
+    largestPart: batchSize,
+    exchange: exchangeOf(options),
+    evaluates: !options.synthetic,
+  };
+  if (options.dryRun) return estimateTraining(setting, shape, { steps, epochs });
+  summary.steps = 0;
+  setting.safetensors = () => saveWeights(model, start.weights, options.arch);
+  const pool = await session.openPool(setting, ranks, shape);
+  session.waitForWorkers = true;
+  const { seed, lr, printEvery } = options;
+  await requireAgreement(session, pool, {
+    "the training samples": samples,
+    "the test samples": dataset.test.labels.length,
+    "the parameters": model.parameters.length,
+    "the steps": steps,
+    "--batch-size": batchSize,
+    "--seed": seed,
+    "--lr": lr,
+    "--print-every": printEvery,
+  });
+
+  const evaluated = options.synthetic ? 0 : epochs * dataset.test.labels.length;
+  const meter = new ProgressMeter(emit, { trained: steps * batchSize * accumulate * ranks, evaluated });
+  meter.describe = () => ({ activity: `Epoch 1 of ${epochs}` });
+  session.hear = (event) => {
+    if (event.event === "step" || event.event === "epoch") meter.report();
+    emit(event);
+    if (event.event === "epoch")
+      meter.describe = () => ({ activity: `Epoch ${Math.min(epochs, event.epoch + 1)} of ${epochs}` });
+  };
+  try {
+    for (;;) {
+      const commits = elastic ? createCommitMemory(model, session.optimizerLength) : undefined;
+      // Rank 0 writes its weights as it goes, and the survivors may need the first ones again.
+      const weights = elastic ? model.copyOf(start.weights) : start.weights;
+      const job = { start: { ...start, weights }, steps, samples, commits, counters: meter.counters };
+      const result = elastic
+        ? await trainElastically(session, setting, pool, job)
+        : (await pool.all(async (worker) => await worker.trainRank(job)))[0];
+      if (result && "steps" in result) {
+        start.weights = { ...weights, batchesTracked: result.batchesTracked };
+        Object.assign(summary, { steps: result.steps, communication: result.communication });
+        break;
+      }
+      start = (commits && latestCommit(model, commits)) ?? start;
+      const { length: survivors } = pool.live;
+      steps = lastStep(start.position, survivors);
+      await session.regroup(setting);
+      emit({ event: "regroup", ranks: survivors, step: start.position.step });
+    }
+  } finally {
+    meter.close();
+  }
+  if (session.outside) await pool.first((worker) => worker.leave());
+  if (summary.steps < steps || session.stop.reason === "stopped") session.endEarly(options);
+}

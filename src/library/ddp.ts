@@ -1,0 +1,218 @@
+import { requireChoice } from "../collective/call.ts";
+import { tuningIn } from "../collective/environment.ts";
+import type { ProcessGroup } from "../collective/process-group.ts";
+import { InputError } from "../core/errors.ts";
+import { loadWeights, saveWeights } from "../data/state-dict.ts";
+import { flagOf, type Options } from "../experiment/options.ts";
+import { resolveExperiment } from "../experiment/resolve.ts";
+import { adapterForRank } from "../gpu/adapter.ts";
+import { Gpu } from "../gpu/gpu.ts";
+import { surroundings } from "../platform/surroundings.ts";
+import { Replica } from "../train/replica.ts";
+import { type Pass, Trainer } from "../train/trainer.ts";
+import { batchOf, type Shaped } from "./batches.ts";
+import { type Module, modelOf } from "./modules.ts";
+import { getLocalRank, groupOf } from "./world.ts";
+
+const SHARED = [
+  "batchSize",
+  "optimizer",
+  "lr",
+  "momentum",
+  "nesterov",
+  "weightDecay",
+  "seed",
+  "adapter",
+  "memoryBudget",
+  "bucketSize",
+  "broadcastBuffers",
+  "syncBn",
+  "fp16Allreduce",
+  "useAdasum",
+] as const;
+const LOSSES = ["cross-entropy", "mse"] as const;
+
+/** Most are the command line's options of the same names, and have its defaults. */
+export interface DdpOptions extends Partial<Pick<Options, (typeof SHARED)[number]>> {
+  group?: ProcessGroup;
+  loss?: (typeof LOSSES)[number];
+  /** The bytes of a safetensors file to start from. */
+  weights?: Uint8Array;
+}
+
+/** What a rank is about to do, for those that have run out of samples. A backward pass adds its number of samples. */
+const ACTION = { finished: 0, syncOnly: 1, backward: 2 };
+const codeOf = (samples: number, syncs: boolean): number => ACTION.backward * samples + Number(syncs);
+
+function settingsOf({ group, loss, weights, ...given }: DdpOptions): Options {
+  const unknown = Object.keys(given).find((name) => !SHARED.some((known) => known === name));
+  if (unknown) throw new InputError(`DistributedDataParallel has no option "${unknown}".`);
+  const { bucketSize } = tuningIn(surroundings().environment);
+  try {
+    return resolveExperiment({ command: "train", given: { bucketSize, ...given } }).options;
+  } catch (error) {
+    if (error instanceof InputError)
+      error.message = SHARED.reduce((text, name) => text.replaceAll(flagOf(name), name), error.message);
+    throw error;
+  }
+}
+
+/** A module on this rank's adapter, with its optimizer. Await each call before the next. */
+export class DistributedDataParallel {
+  /** The next step's. */
+  learningRate: number;
+  private syncs = true;
+  private joining = false;
+  /** Since the latest join began. */
+  private announcements = 0;
+  private busy = false;
+
+  /** Every rank of the group calls it, and starts from the first one's weights. */
+  static async wrap(module: Module, options: DdpOptions = {}): Promise<DistributedDataParallel> {
+    const group = groupOf(options);
+    if (group.rank < 0) throw new InputError("This rank is not in the group.");
+    const [settings, model] = [settingsOf(options), modelOf(module)];
+    const regression = requireChoice("loss", options.loss ?? "cross-entropy", LOSSES) === "mse";
+    const weights = options.weights
+      ? loadWeights(model, "the weights", options.weights)
+      : model.initialWeights(settings.seed);
+    const gpu = await Gpu.open(options.adapter ?? (await adapterForRank(getLocalRank())));
+    try {
+      const several = group.worldSize > 1;
+      const trainer = await Trainer.create(gpu, model, {
+        ...settings,
+        syncBn: settings.syncBn && several,
+        exchange: several ? settings : undefined,
+        accumulates: true,
+        evaluates: true,
+        floatInput: true,
+        regression,
+      });
+      const replica = new Replica(trainer, group, settings);
+      await replica.start(weights);
+      return new DistributedDataParallel(replica, trainer, settings.lr);
+    } catch (error) {
+      gpu.destroy();
+      throw error;
+    }
+  }
+
+  private constructor(
+    private readonly replica: Replica,
+    private readonly trainer: Trainer,
+    learningRate: number,
+  ) {
+    this.learningRate = learningRate;
+  }
+
+  /** The outputs in evaluation mode. It involves no other rank. */
+  forward(input: Shaped): Promise<{ shape: [number, number]; data: Float32Array }> {
+    return this.alone(async () => {
+      const { model } = this.trainer;
+      const batch = batchOf(model, input);
+      const data = new Float32Array(batch.samples.length * model.classes);
+      await (
+        await this.trainer.evaluate({ ...batch, sink: { outputs: { logits: data }, rows: batch.samples } }, () => {})
+      ).totals;
+      return { shape: [batch.samples.length, model.classes], data };
+    });
+  }
+
+  /** Adds the gradient of the batch's mean loss, which it returns, and averages the sum over the ranks. */
+  backward(input: Shaped, targets: ArrayLike<number>): Promise<number> {
+    return this.alone(async () => {
+      const batch = batchOf(this.trainer.model, input, targets ?? [], this.trainer.settings.regression);
+      const { length } = batch.samples;
+      await this.pass(batch, await this.announce(codeOf(length, this.syncs)));
+      return (await this.trainer.read()).latestLoss / length;
+    });
+  }
+
+  /** Within `work`, gradients stay on this rank. */
+  async noSync<T>(work: () => Promise<T>): Promise<T> {
+    const before = this.syncs;
+    this.syncs = false;
+    try {
+      return await work();
+    } finally {
+      this.syncs = before;
+    }
+  }
+
+  /** Averages the gradients so far over the ranks. */
+  syncGradients(): Promise<void> {
+    return this.alone(async () => this.pass(undefined, await this.announce(ACTION.syncOnly)));
+  }
+
+  /** Applies the gradients, and clears them. */
+  step(): Promise<void> {
+    return this.alone(async () => {
+      await this.trainer.update(this.learningRate);
+      this.trainer.clearGradients();
+    });
+  }
+
+  /** For uneven inputs. A rank whose `work` ends early sends zeros until all have ended, and then takes the last one's state. */
+  async join<T>(work: () => Promise<T>): Promise<T> {
+    const { replica, trainer } = this;
+    [this.joining, this.announcements] = [true, 0];
+    const result = await work().finally(() => {
+      this.joining = false;
+    });
+    for (;;) {
+      const codes = await replica.muster(ACTION.finished);
+      if (codes.every((code) => code === ACTION.finished)) break;
+      trainer.clearGradients();
+      await this.pass(undefined, codes);
+    }
+    const order = await replica.muster(this.announcements);
+    const last = replica.group.ranks[order.indexOf(Math.max(...order))];
+    const [weights, optimizer] = [
+      trainer.model.emptyWeights({ shared: false }),
+      new Float32Array(trainer.optimizerLength),
+    ];
+    await (await trainer.startRead(weights, optimizer)).totals;
+    await replica.start(weights, optimizer, last);
+    trainer.clearGradients();
+    return result;
+  }
+
+  /** The weights, in PyTorch's names and layouts. It involves no other rank. */
+  safetensors(): Promise<Uint8Array> {
+    return this.alone(async () => {
+      const { model } = this.trainer;
+      const weights = model.emptyWeights({ shared: false });
+      await this.trainer.read(weights);
+      return saveWeights(model, weights, "");
+    });
+  }
+
+  destroy(): void {
+    this.trainer.gpu.destroy();
+  }
+
+  /** Every rank's code. They need each other's only for uneven inputs, and for batch norm that they share. */
+  private async announce(code: number): Promise<number[]> {
+    this.announcements++;
+    return this.joining || this.trainer.settings.syncBn ? this.replica.muster(code) : [code];
+  }
+
+  private async pass(batch: Pass | undefined, codes: number[]): Promise<void> {
+    const samples = codes.map((code) => Math.floor(code / ACTION.backward));
+    const { buckets, exchange, mostSamples } = this.replica.hooksFor(samples);
+    await this.trainer.backward({
+      ...(batch ?? { split: { images: new Uint8Array(), labels: new Uint32Array() }, samples: [] }),
+      mostSamples,
+      buckets: codes.some((code) => code % ACTION.backward) ? buckets : undefined,
+      exchange: samples.some(Boolean) ? exchange : undefined,
+    });
+  }
+
+  private async alone<T>(work: () => Promise<T>): Promise<T> {
+    if (this.busy) throw new InputError("The model is still at work. Await each call before the next.");
+    this.busy = true;
+    return work().finally(() => {
+      this.busy = false;
+    });
+  }
+}

@@ -1,0 +1,78 @@
+import { isError } from "../core/errors.ts";
+import type { Communication } from "../core/events.ts";
+import { sum } from "../core/math.ts";
+import { Random } from "../core/random.ts";
+import type { Remainder } from "../data/sampler.ts";
+import { Replica, type ReplicaSettings } from "./replica.ts";
+import type { Recipe, WorkerContext } from "./worker-context.ts";
+
+export interface RankRecipe extends Recipe, ReplicaSettings {
+  /** Batches in each step. */
+  accumulate: number;
+  sampler: Remainder;
+  scaleLr: boolean;
+  synthetic: boolean;
+  weightDecay: number;
+  printEvery: number;
+  commitEvery: number;
+}
+
+const STOPPING = -1;
+
+/** A worker as a data-parallel rank, in one group. */
+export class RankStepper {
+  readonly replica: Replica;
+  private since = { ms: performance.now(), seconds: 0, bytes: 0, simulatedSeconds: 0 };
+
+  constructor(
+    readonly context: WorkerContext,
+    readonly recipe: RankRecipe,
+  ) {
+    this.replica = new Replica(context.trainer, context.group, recipe);
+  }
+
+  /** Returns the samples of all the ranks; or undefined if any has been asked to stop, so that all stop at the same step. */
+  async step(step: {
+    samples: number[];
+    number: number;
+    learningRate: number;
+    coWeight?: number;
+  }): Promise<number | undefined> {
+    const { trainer, group, dataset, stop, outbox } = this.context;
+    const began = performance.now();
+    try {
+      const counts = await this.replica.muster(stop.reason ? STOPPING : step.samples.length);
+      if (counts.includes(STOPPING)) return undefined;
+      await trainer.step({
+        ...step,
+        ...this.replica.hooksFor(counts),
+        split: dataset.train,
+        random: new Random(this.recipe.seed, "augment", step.number, group.rank),
+        // A rank that is alone can give up within a step, unless its weights are still to be evaluated.
+        interrupt: group.worldSize === 1 ? () => stop.reason !== "max-time" && stop.throwIfRequested() : undefined,
+      });
+      group.world.span("steps", "STEP", began);
+      await outbox.flush();
+      return sum(counts);
+    } catch (error) {
+      if (isError(error, "AbortedError")) return undefined;
+      throw error;
+    }
+  }
+
+  /** `communication` counts from here. */
+  startMeasuring(): void {
+    this.since = { ms: performance.now(), ...this.context.group.world.totals };
+  }
+
+  get communication(): Communication | undefined {
+    const { world, worldSize } = this.context.group;
+    const { since } = this;
+    if (worldSize === 1) return undefined;
+    return {
+      share: (1000 * (world.totals.seconds - since.seconds)) / (performance.now() - since.ms),
+      bytes: world.totals.bytes - since.bytes,
+      simulatedSeconds: world.settings.link && world.totals.simulatedSeconds - since.simulatedSeconds,
+    };
+  }
+}

@@ -1,0 +1,102 @@
+import { connect, createServer } from "node:net";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { BACKENDS } from "../support/backends.js";
+import { withEnvironment } from "../support/cli.js";
+
+describe.each(BACKENDS)("over %s", (backend) => {
+  const run = (fault, environment = {}) =>
+    withEnvironment(environment, `run -np 3 --backend ${backend} test/collective/ranks/faults.js ${fault}`).finished;
+
+  test("calls that differ in kind, length or type name both sides, and the group goes on", async () => {
+    const { code, stdout } = await run("mismatch");
+    const ours = "0: Mismatched calls: rank 0 called allReduce (sum) of 3 f32 values, but rank 1 called";
+    expect(stdout.split("\n").filter((line) => line.startsWith("0:"))).toEqual([
+      `${ours} barrier.`,
+      `${ours} allReduce (sum) of 4 f32 values.`,
+      `${ours} allReduce (sum) of 3 f64 values.`,
+    ]);
+    expect([code, stdout.match(/Mismatched/g).length]).toEqual([0, 9]);
+  });
+
+  test("a stall gives a warning and then an error, which name the missing rank", async () => {
+    const { code, stdout, stderr } = await run("stall", {
+      HOROVOD_STALL_CHECK_TIME_SECONDS: "3",
+      HOROVOD_STALL_SHUTDOWN_TIME_SECONDS: "5",
+    });
+    expect(stderr).toMatch(/Rank [02] has waited 3 s in allReduce \(sum\) of 3 f32 values. Missing ranks: 1\./);
+    expect(stdout).toMatch(/Rank [02] has waited 5 s in allReduce .* Missing ranks: 1\./);
+    expect(code).toBe(1);
+  });
+
+  test("a rank that leaves early ends the others' wait", async () => {
+    expect((await run("leave")).stdout).toMatch(/Rank 1 died or left, while rank [02] waited for it in allReduce/);
+  });
+
+  test("a rank that is killed ends the run", async () => {
+    const { code, stdout, stderr } = await run("kill");
+    expect(code).not.toBe(0);
+    // mpirun ends the others itself.
+    expect(stdout + stderr).toMatch(backend === "mpi" ? /A rank was killed by signal 9/ : /Rank 1 died or left/);
+  });
+
+  test("a rank that waits does not burn a core", async () => {
+    const { code, stdout } = await run("wait");
+    expect([code, Number.parseFloat(stdout) < 0.5]).toEqual([0, true]);
+  });
+});
+
+describe("joining over TCP", () => {
+  async function freePort() {
+    const server = createServer();
+    await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+    const { port } = server.address();
+    await new Promise((resolve) => server.close(resolve));
+    return port;
+  }
+  const rankOf = (rank, port, environment = {}, flags = "") => {
+    const place = {
+      RANK: String(rank),
+      WORLD_SIZE: "2",
+      MASTER_PORT: String(port),
+      SHOAL_SECRET: "ours",
+      ...environment,
+    };
+    const started = withEnvironment(
+      place,
+      `train --arch lenet --steps 2 --train-limit 64 --test-limit 8 --json ${flags}`.trim(),
+    );
+    onTestFinished(() => started.child.kill());
+    return started.finished;
+  };
+
+  test("RANK and WORLD_SIZE are enough, and neither a stranger nor a wrong secret disturbs the group", async () => {
+    const port = await freePort();
+    const first = rankOf(0, port);
+    expect((await rankOf(1, port, { SHOAL_SECRET: "theirs" })).stderr).toMatch(/its secret differs/);
+    const [silent, noisy] = [0, 1].map(() => connect(port, "127.0.0.1").on("error", () => {}));
+    onTestFinished(() => silent.destroy());
+    noisy.end("GET / HTTP/1.1\r\n\r\n");
+    const [second, { code, events }] = await Promise.all([rankOf(1, port), first]);
+    expect([code, second.code, second.stdout]).toEqual([0, 0, ""]);
+    expect(events[0].options).toMatchObject({ ranks: 2, backend: "tcp" });
+    expect(JSON.stringify(events)).not.toContain("ours");
+  });
+
+  test.each([
+    [{ WORLD_SIZE: "3" }, "", /Rank 0 has a world size of 2, but rank 1 has 3/],
+    [{}, "--train-limit 60", /disagree on the training samples: rank 0 has 64, and rank 1 has 60/],
+  ])("ranks that differ by %j %s are both told", async (environment, flags, message) => {
+    const port = await freePort();
+    for (const { stderr } of await Promise.all([rankOf(0, port), rankOf(1, port, environment, flags)]))
+      expect(stderr).toMatch(message);
+  });
+
+  test("a rank that never comes is named", async () => {
+    expect((await rankOf(0, await freePort(), {}, "--timeout 0.5")).stderr).toMatch(/to form. Missing ranks: 1\./);
+  });
+
+  test("an address off loopback needs a secret", async () => {
+    const { code, stderr } = await rankOf(0, await freePort(), { MASTER_ADDR: "0.0.0.0", SHOAL_SECRET: "" });
+    expect([code, stderr]).toEqual([2, expect.stringMatching(/need a secret/)]);
+  });
+});

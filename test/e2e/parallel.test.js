@@ -1,0 +1,161 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { ROOT } from "../../scripts/setup/shell.js";
+import { BACKENDS, HAS_MPI } from "../support/backends.js";
+import { shoal, start, startShoal, withEnvironment } from "../support/cli.js";
+import { folderOf } from "../support/files.js";
+import { expectRunToMatch } from "../support/match-run.js";
+import { fixture } from "../support/oracle.js";
+import { inRank, withPatchedWorkers } from "../support/patched-workers.js";
+
+const SHORT = "--arch lenet --train-limit 240 --test-limit 21 --batch-size 8 --json";
+const [combined, ...overGloo] = fixture("ddp").toReversed();
+
+test.each(overGloo)("$name match PyTorch's DDP over Gloo", (testCase) => expectRunToMatch(testCase));
+
+test.each([
+  [2, { runtime: "chromium" }],
+  [3, { backend: BACKENDS.at(-1) }],
+  [4, {}],
+])("%i ranks with synchronised batch norm match one on the combined batch, with %j", (ranks, more) =>
+  expectRunToMatch(combined, { ranks, batchSize: 12 / ranks, syncBn: true, ...more }),
+);
+
+test("a timeline shows the first bucket on its way before the last one is ready", async () => {
+  const path = join(folderOf(), "timeline.json");
+  const flags = "--arch resnet8 --ranks 2 --steps 2 --batch-size 48 --test-limit 2 --link-latency 1 --json";
+  const { code, of, events } = await withEnvironment(
+    { HOROVOD_TIMELINE: path, HOROVOD_FUSION_THRESHOLD: "100000" },
+    "train",
+    flags,
+  ).finished;
+  const trace = JSON.parse(readFileSync(path, "utf8"));
+  const spanOf = ({ name: bucket }, phase) => {
+    const { pid } = trace.find(({ ph, args }) => ph === "M" && args.name === bucket);
+    return trace.findLast((span) => span.pid === pid && span.name === phase);
+  };
+  const buckets = of("allreduce");
+  const [first, last] = [spanOf(buckets[0], "NEGOTIATE_ALLREDUCE"), spanOf(buckets.at(-1), "WAIT_FOR_DATA")];
+  expect([code, buckets.length > 2, first.ts < last.ts + last.dur]).toEqual([0, true, true]);
+  expect(buckets.reduce((total, { length }) => total + length, 0)).toBe(of("model")[0].parameters);
+  expect(events.at(-1).communication.simulatedSeconds).toBeGreaterThanOrEqual(2 * buckets.length * 0.002);
+});
+
+test("f16 halves the bytes and Adasum changes the step, and --scale-lr warms up to a rate for all the ranks", async () => {
+  const run = (flags) => shoal("train --ranks 2 --steps 16 --print-every 1 --lr 0.01", SHORT, flags);
+  const [plain, half, adasum] = [await run("--seed 0"), await run("--fp16-allreduce"), await run("--use-adasum")];
+  const lossOf = ({ events }) => events.at(-1).loss;
+  expect(half.of("allreduce")[0].bytes).toBe(plain.of("allreduce")[0].bytes / 2);
+  expect(Math.abs(lossOf(half) - lossOf(plain))).toBeLessThan(Math.abs(lossOf(adasum) - lossOf(plain)) / 10);
+  const rates = (await run("--scale-lr --warmup-epochs 1")).of("step").map(({ lr }) => lr);
+  expect([rates[0], rates[3], rates[15]]).toEqual([0.01, expect.closeTo(0.012, 9), 0.02]);
+});
+
+test("evaluation counts each test image once, however many ranks share it", async () => {
+  const [one, four] = [await shoal("train --steps 0", SHORT), await shoal("train --steps 0 --ranks 4", SHORT)];
+  expect(four.events.at(-1)).toMatchObject({
+    accuracy: one.events.at(-1).accuracy,
+    loss: expect.closeTo(one.events.at(-1).loss, 5),
+  });
+});
+
+test("Ctrl-C ends ranks that are processes at the same step, and keeps the weights", async () => {
+  const save = join(folderOf(), "weights.safetensors");
+  const run = startShoal("train --ranks 2 --backend tcp --epochs 100000", SHORT, "--save", [save]);
+  await run.printed(/"event":"step"/);
+  run.child.kill("SIGINT");
+  const { code, events } = await run.finished;
+  expect([code, events.at(-1).reason, readFileSync(save).length > 4 * 44_426]).toEqual([130, "stopped", true]);
+});
+
+describe("--elastic", () => {
+  const flags = `train --ranks 3 --epochs 2 --commit-every 4 --print-every 1 --elastic ${SHORT}`;
+
+  test.each([
+    ["throws", 0, 'throw new Error("out of order");', "", /Rank 0 is lost.*out of order/],
+    [
+      "falls silent",
+      1,
+      "self.close(); for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);",
+      " --timeout 8",
+      /Rank 1 is lost.*Missing ranks: 1/,
+    ],
+  ])("goes back to the last commit when a rank %s", async (_, rank, action, more, warning) => {
+    const { code, of, events } = await withPatchedWorkers(inRank(rank, 14, action), flags + more);
+    const [{ ranks, step }] = of("regroup");
+    expect([code, ranks, step % 4, step > 0]).toEqual([0, 2, 0, true]);
+    expect(of("warning")[0].message).toMatch(warning);
+    // Two ranks share what was left of the first epoch, and all of the second.
+    expect(events.at(-1)).toMatchObject({ reason: "completed", steps: step + Math.ceil((240 - 24 * step) / 16) + 15 });
+    expect(of("epoch").map(({ epoch }) => epoch)).toEqual([1, 2]);
+  });
+
+  test("with one rank left, it goes on exactly as the commit would have", async () => {
+    const steady = "--train-limit 1 --batch-size 1 --lr 0.001 --epochs 12";
+    const { of } = await withPatchedWorkers(
+      inRank(1, 20, 'throw new Error("out of order");'),
+      `${flags} ${steady} --ranks 2`,
+    );
+    const alone = await shoal("train", SHORT, steady);
+    expect([of("regroup")[0].step > 1, of("done")[0].loss]).toEqual([true, alone.of("done")[0].loss]);
+  });
+
+  test("fails rather than go below --min-ranks", async () => {
+    const { code, stderr } = await withPatchedWorkers(
+      inRank(2, 6, 'throw new Error("out of order");'),
+      `${flags} --min-ranks 3`,
+    );
+    expect([code, stderr]).toEqual([1, expect.stringContaining("out of order")]);
+  });
+});
+
+test("--synthetic prints Horovod's table, and --clear_log removes only Shoal's log", async () => {
+  const folder = folderOf({ "notes.txt": "mine", "hvd_train.log": "Horovod's" });
+  const run = (...more) =>
+    shoal("train --synthetic --model lenet -b 128 --num_batches 4 --display_every 2 --log_dir", [folder], ...more);
+  await run();
+  const { stdout } = await run("--clear_log");
+  const row = (step, lr) => `     ${step}   0.0 +\\d+\\.\\d  2\\.\\d{3}  2\\.\\d{3} ${lr}\n`;
+  const table = new RegExp(
+    `  Step Epoch Speed   Loss  FinLoss   LR\n${row(1, "0.05000")}${row(2, "0.02813")}${row(4, "0.00313")}Finished in \\d+\\.\\d+\n$`,
+  );
+  expect(stdout).toMatch(table);
+  const [theirs, notes, ours] = readdirSync(folder)
+    .sort()
+    .map((name) => readFileSync(join(folder, name), "utf8"));
+  expect([theirs, notes, ours.match(/Step/g).length]).toEqual(["Horovod's", "mine", 1]);
+  expect(ours).toMatch(table);
+});
+
+if (HAS_MPI) {
+  test("Horovod's sanity check passes under mpirun", async () => {
+    const { code, stdout } = await start([join(ROOT, "test/sanity.sh")], { cwd: folderOf() }).finished;
+    expect([code, stdout]).toEqual([0, expect.stringMatching(/loss = .*\nTotal img\/sec on 2 .*\nFinished in \d/)]);
+  });
+}
+
+test("devices --validate checks the arithmetic, and measures one rank and two", async () => {
+  const { code, of } = await shoal("devices --validate --arch lenet --batch-size 2 --json");
+  const [{ checks, oneRank, allRanks, scalingEfficiency, communicationShare }] = of("validation");
+  expect([code, checks, scalingEfficiency]).toEqual([0, 4, allRanks / (2 * oneRank)]);
+  expect([oneRank > 0, communicationShare > 0, communicationShare < 1]).toEqual([true, true, true]);
+});
+
+test("devices --validate fails on an adapter that miscounts", async () => {
+  const patch = `const create = GPUDevice.prototype.createShaderModule;
+    GPUDevice.prototype.createShaderModule = function ({ code }) { return create.call(this, { code: code.replace("return a + b;", "return a + b * 1.001;") }); };`;
+  const { code, stderr } = await withPatchedWorkers(patch, "devices --validate --arch lenet --batch-size 2");
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/gives wrong results: register sum, workgroup sum/)]);
+});
+
+test.each([
+  ["--ranks 3 --use-adasum", /power of two/],
+  ["--ranks 2 --backend tcp --elastic", /only over shared memory/],
+  ["--ranks 2 --backend tcp --runtime chromium", /needs --runtime deno/],
+  ["--synthetic", /needs --num-batches/],
+  ["--ranks 2 --hostfile package.json", /Line 2 of package.json/],
+])("train %s is refused with the reason", async (flags, message) => {
+  const { code, stderr } = await shoal("train", flags);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(message)]);
+});

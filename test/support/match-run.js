@@ -1,0 +1,38 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { flagOf } from "../../src/experiment/options.ts";
+import { shoal } from "./cli.js";
+import { folderOf, idxFiles } from "./files.js";
+import { digest, generate } from "./numbers.js";
+import { expectMatch } from "./oracle.js";
+import { safetensorsOf, updatesIn } from "./torch-weights.js";
+
+/** Runs an oracle's case from the command line, with `more` options, and compares the weights that it saves. */
+export async function expectRunToMatch({ command, options, images, labels, weights, shards, expected }, more = {}) {
+  const folder = folderOf({
+    ...idxFiles(images.shape, generate(images), generate(labels)),
+    "partition.json": JSON.stringify({ format: 1, clients: shards }),
+    "start.safetensors": safetensorsOf(weights),
+  });
+  const [init, save] = ["start", "end"].map((name) => join(folder, `${name}.safetensors`));
+  const given = {
+    ...options,
+    data: folder,
+    init,
+    save,
+    shuffle: 0,
+    ...(shards && { partitionFile: join(folder, "partition.json") }),
+    ...("loss1" in expected && { printEvery: 1 }),
+    ...more,
+  };
+  const run = await shoal(
+    command,
+    "--json",
+    Object.entries(given).flatMap(([name, value]) => [flagOf(name), value]),
+  );
+  expect([run.code, run.stderr]).toEqual([0, ""]);
+  const losses = Object.fromEntries(run.of("step").map(({ step, loss }) => [`loss${step}`, digest([loss])]));
+  const testLoss = digest([run.events.at(-1).loss]);
+  expectMatch({ ...losses, ...updatesIn(readFileSync(save), weights), testLoss }, expected);
+}
