@@ -2,7 +2,9 @@
 
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { placementIn } from "../collective/environment.ts";
 import { MAX_SHARED_RANKS } from "../collective/shm/memory.ts";
+import type { Backend } from "../collective/transport.ts";
 import { InputError } from "../core/errors.ts";
 import { inBuild } from "../platform/deno.ts";
 import { requireDiskFile } from "../platform/deno-files.ts";
@@ -21,11 +23,19 @@ export function splitAtScript(words: string[]): [own: string[], theirs: string[]
 export async function runScript(words: string[]): Promise<number> {
   const [own, theirs] = splitAtScript(words);
   const { argument = "", given } = parseInvocation("run", own);
-  const { ranks = 1, backend = "shm" } = given as { ranks?: number; backend?: "shm" | "tcp" | "mpi" };
+  const { ranks = 1, backend = "shm" } = given as { ranks?: number; backend?: Backend };
   if (!SCRIPT.test(argument)) throw new InputError(`run takes a .js or .ts script, not ${argument}.`);
   await requireDiskFile(argument);
   const imports = JSON.stringify({ imports: { "shoal-webgpu": inBuild("cli/index.js").href } });
   const deno = [...DENO_ARGS, `--import-map=data:application/json,${encodeURIComponent(imports)}`];
+  if (placementIn(Deno.env.toObject())) {
+    if (Object.keys(given).length > 0)
+      throw new InputError("This process was started as a rank already, so run takes no -np or --backend.");
+    return supervise(
+      [new Deno.Command(Deno.execPath(), { args: [...deno, resolve(argument), ...theirs] }).spawn()],
+      () => "The script",
+    );
+  }
   if (backend !== "shm") return launchRanks(backend, ranks, [...deno, resolve(argument), ...theirs]);
 
   if (ranks > MAX_SHARED_RANKS)

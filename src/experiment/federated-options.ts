@@ -102,7 +102,7 @@ export const algorithms = {
     "Server rate",
     positive,
     1,
-    "The size of the server's step. The default is 0.1 for fedadam and fedadagrad, 0.01 for fedyogi and 0.02 for fedgkt.",
+    "The size of the server's step. The default is 0.1 for fedadam and fedadagrad, 0.01 for fedyogi and 0.05 for fedgkt.",
   ),
   serverMomentum: option("Server momentum", belowOne, 0.9, "The momentum of fedavgm, and β₁ of fedadam and fedyogi."),
   serverBeta2: option("Server β₂", belowOne, 0.99, "How slowly fedadam and fedyogi forget an update's size."),

@@ -26,7 +26,7 @@ export function launchDefaults(chosen: Partial<Options>): Partial<Options> {
     cutout: augmented,
     eraseArea: chosen.dataset === "cifar100" ? 0.1 : 0.2,
   };
-  if (algorithm === "fedgkt") return { ...shared, weightDecay: 5e-4, serverLr: lr };
+  if (algorithm === "fedgkt") return { ...shared, weightDecay: 5e-4, serverLr: lr, schedule: "constant" };
   return {
     ...shared,
     ...(algorithm === "central" && { keepMomentum: true }),

@@ -98,7 +98,7 @@ const optimisation = {
     "Learning rate",
     nonNegative,
     0.05,
-    "The size of a step. With adam and adamw the default is 0.001.",
+    "The size of a step. With adam and adamw the default is 0.001, and otherwise with fedgkt 0.01.",
     STEPPING,
   ),
   momentum: option("Momentum", belowOne, 0.9, "SGD's momentum.", STEPPING),

@@ -43,7 +43,7 @@ export const schedule = {
     "Schedule",
     keyOf(LR_SCHEDULES),
     "constant",
-    "How the learning rate falls, by round or by step. The step schedule divides by ten at a half and at three quarters.",
+    "How the learning rate falls, by round or by step. The step schedule divides by ten at a half and at three quarters. With fedgkt the default is cosine.",
   ),
   lrMilestones: optional("Milestones", wholeNumbers, "Other epochs or rounds for the step schedule."),
   slowStartEpochs: option(

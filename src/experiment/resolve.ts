@@ -97,7 +97,10 @@ export function mergeOptions({ command, preset }: Request, given: Partial<Option
   if (chosen.isFed === false) Object.assign(chosen, { algorithm: "central", numSelected: undefined });
   const implied: Partial<Options> = {
     ...builtIn(chosen.algorithm ?? defaults.algorithm)?.defaults,
-    ...((chosen.optimizer ?? "sgd") !== "sgd" && { lr: ADAM_LR }),
+    ...((chosen.optimizer ?? "sgd") !== "sgd" && {
+      lr: ADAM_LR,
+      ...(chosen.algorithm === "fedgkt" && { serverLr: ADAM_LR }),
+    }),
     ...launchDefaults(chosen),
     ...parallelDefaults(chosen),
     ...(chosen.dpClip !== undefined && { norm: "group" }),

@@ -61,7 +61,8 @@ export const ALGORITHMS: Record<string, Entry> = {
       "serverOrder",
       "serverPatience",
     ],
-    defaults: { serverLr: 0.02, keepMomentum: true },
+    // Stems that move fast drift apart, and the server then learns to tell the clients apart in place of the classes.
+    defaults: { lr: 0.01, serverLr: 0.05, schedule: "cosine", keepMomentum: true },
   },
   feddct: { create: fedDct, kind: "clustered", defaults: { splitFactor: 2, keepMomentum: true } },
   splitfed: { create: splitFed, kind: "split" },

@@ -104,7 +104,7 @@ def gkt_case(name, **chosen):
         losses = [F.cross_entropy(model.server(client(images)[0]), labels) for client in model.clients]
         return results(problem, model, sum(losses) / len(losses))
 
-    options = {**OPTIONS, "algorithm": "fedgkt", "serverLr": 0.01, "weightDecay": 5e-4, **chosen}
+    options = {**OPTIONS, "algorithm": "fedgkt", "serverLr": 0.01, "schedule": "constant", "weightDecay": 5e-4, **chosen}
     return {"name": name, "command": "federate", "options": options, "shards": shards, **problem.specs, "expected": expectations(compute)}
 
 

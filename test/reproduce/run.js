@@ -84,6 +84,32 @@ const JOBS = {
     }
   },
 
+  async ddp() {
+    for (const backend of ["shm", "tcp", "mpi"]) {
+      const { done, where } = await run(`train --preset ddp --backend ${backend}`);
+      check(done.accuracy > 0.75, `${backend}: ${percent(done.accuracy)} after three epochs, of 75% needed (${where})`);
+    }
+  },
+
+  async resnet50() {
+    const flags = "--synthetic --model resnet50 --ranks 2 --batch_size 2 --num_batches 4 --display_every 1 --lr 0.001";
+    const { of, where } = await run("train", flags, "--log_dir .cache/resnet50 --clear_log");
+    const losses = of("step").map(({ loss }) => loss);
+    check(
+      losses.length === 4 && losses[3] < losses[0],
+      `four steps at 224×224 on two ranks: ${losses.map((loss) => loss.toFixed(3)).join(", ")} (${where})`,
+    );
+  },
+
+  /** PATH is all of Fashion-MNIST. It has no target, because how far it gets depends on the machine. */
+  async niid(path) {
+    await run("tune --preset niid-bench");
+    const { done, where } = await run("federate --preset niid-bench --max-time 3600 --data", [dataPath(path)]);
+    console.log(
+      `${percent(done.bestAccuracy)} at best in ${done.rounds} of 50 rounds, where 88.09% is published (${where})`,
+    );
+  },
+
   async launch(path) {
     for (const [algorithm, line] of Object.entries(LAUNCH_LINES)) {
       const shortened = "--num_rounds=1 --train-limit 40 --test-limit 20 --model_dir .cache/launch";

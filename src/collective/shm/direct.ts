@@ -8,16 +8,30 @@ import type { Shortcut, Watch } from "../transport.ts";
 import { controlOf, type GroupMemory, Layout, PAGE_BYTES, ring, SLOT_BYTES } from "./memory.ts";
 import { compileSum, type SumInPlace } from "./simd.ts";
 
-/** Waking takes longer than most waits, so a rank spins first; but only briefly if that keeps another off its core. */
-const SPIN_MS = { ownCore: 1, sharedCore: 0.02 };
+/**
+ * A wait begins with a spin, because waking takes longer than most waits. Then it blocks for a moment, which frees the
+ * core for a rank that may need it and wakes faster than a promise. Only then does it go back to the event loop.
+ */
+const SPIN_MS = 0.05;
+const BLOCK_MS = 2;
 /** News of a failure comes by pipe, and does not ring the meeting's bell. */
 const LONGEST_SLEEP_MS = 100;
+
+/** A page's own thread may not. */
+function mayBlock(control: Int32Array): boolean {
+  try {
+    Atomics.wait(control, Layout.ABORTED, -1, 0);
+    return true;
+  } catch {
+    return false;
+  }
+}
 
 export class DirectReduction implements Shortcut {
   private readonly layout: Layout;
   private readonly control: Int32Array;
   private readonly ranks: number[];
-  private readonly spinMs: number;
+  private readonly blockMs: number;
   /** The views of the group's memory that `allocate` has used. */
   private readonly buffers = new WeakSet<ArrayBufferLike>();
   private sum?: SumInPlace;
@@ -30,8 +44,7 @@ export class DirectReduction implements Shortcut {
     this.layout = new Layout(group.worldSize);
     this.control = controlOf(group);
     this.ranks = range(group.worldSize);
-    this.spinMs =
-      SPIN_MS[group.worldSize <= (globalThis.navigator?.hardwareConcurrency ?? 0) ? "ownCore" : "sharedCore"];
+    this.blockMs = mayBlock(this.control) ? BLOCK_MS : 0;
   }
 
   /** Growing is atomic, so it serves as an allocator for all the ranks. */
@@ -119,7 +132,7 @@ export class DirectReduction implements Shortcut {
     for (let rank = 0, turns = 1; rank < this.ranks.length; turns++) {
       if (this.hasCome(rank)) rank++;
       else if (turns % 128 === 0) {
-        until ??= performance.now() + this.spinMs;
+        until ??= performance.now() + SPIN_MS;
         if (performance.now() > until) return this.sleep(watch);
       }
     }
@@ -130,17 +143,22 @@ export class DirectReduction implements Shortcut {
     return ((Atomics.load(this.control, this.layout.meetings(rank)) - this.meetings) | 0) >= 0;
   }
 
-  /** It does not block, so the worker can still serve calls and finish a map. */
+  /** It hardly blocks, so the worker can still serve calls and finish a map. */
   private async sleep(watch: Watch): Promise<void> {
     const { control } = this;
+    const blockUntil = performance.now() + this.blockMs;
     Atomics.add(control, Layout.SLEEPERS, 1);
     try {
       for (;;) {
         const bell = Atomics.load(control, Layout.MEETING_BELL);
         const missing = this.ranks.filter((rank) => !this.hasCome(rank));
         if (missing.length === 0) return;
-        watch.awaiting(missing);
-        await Atomics.waitAsync(control, Layout.MEETING_BELL, bell, LONGEST_SLEEP_MS).value;
+        if (performance.now() < blockUntil) {
+          Atomics.wait(control, Layout.MEETING_BELL, bell, blockUntil - performance.now());
+        } else {
+          watch.awaiting(missing);
+          await Atomics.waitAsync(control, Layout.MEETING_BELL, bell, LONGEST_SLEEP_MS).value;
+        }
       }
     } finally {
       Atomics.sub(control, Layout.SLEEPERS, 1);
