@@ -5,7 +5,7 @@ import { divideUp, range, share } from "../../core/math.ts";
 import { CALL_WORDS, type ReduceOp, type Values } from "../call.ts";
 import { combineAll } from "../reduction.ts";
 import type { Shortcut, Watch } from "../transport.ts";
-import { controlOf, type GroupMemory, Layout, PAGE_BYTES, ring, SLOT_BYTES } from "./memory.ts";
+import { controlOf, type GroupMemory, Layout, PAGE_BYTES, ring, SLOT_BYTES, STAGGER_BYTES } from "./memory.ts";
 import { compileSum, type SumInPlace } from "./simd.ts";
 
 /**
@@ -51,7 +51,8 @@ export class DirectReduction implements Shortcut {
   allocate(length: number): Float32Array | undefined {
     const { memory } = this.group;
     try {
-      const start = PAGE_BYTES * memory.grow(divideUp(4 * length, PAGE_BYTES));
+      const stagger = this.rank * STAGGER_BYTES;
+      const start = stagger + PAGE_BYTES * memory.grow(divideUp(stagger + 4 * length, PAGE_BYTES));
       const values = new Float32Array(memory.buffer, start, length);
       this.buffers.add(values.buffer);
       return values;

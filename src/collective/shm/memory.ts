@@ -16,6 +16,8 @@ export const MAX_SHARED_RANKS = 64;
 export const PAGE_BYTES = 65_536;
 /** Small enough to stay in a core's cache between being copied in and being summed. */
 export const SLOT_BYTES = 256 * 1024;
+/** Ranks' arrays are this far out of step. Addresses that end alike compete in the cache, and made a sum 3 times as slow. */
+export const STAGGER_BYTES = 2112;
 /** Words that different ranks write lie a cache line apart. */
 const LINE = 16;
 /** Some browsers will not reserve gigabytes of addresses. */
@@ -68,7 +70,7 @@ export class Layout {
   }
 
   slot(rank: number, turn: number): number {
-    return this.pipe(this.worldSize, 0) + SLOT_BYTES * (2 * rank + (turn & 1));
+    return this.pipe(this.worldSize, 0) + (SLOT_BYTES + STAGGER_BYTES) * (2 * rank + (turn & 1));
   }
 }
 
