@@ -7,12 +7,15 @@ export interface Alias {
   /** Where its values differ too: what it takes, and what each becomes. */
   type?: OptionType<string | boolean>;
   values?: Record<string, string>;
+  /** The value that leaves the flag alone. */
+  unset?: string;
 }
 
 const nonIid: Alias = {
   flag: "--partition",
   type: choice(["quantity_skew", "None"]),
-  values: { quantity_skew: "some-classes", None: "iid" },
+  values: { quantity_skew: "some-classes" },
+  unset: "None",
 };
 
 const negated = (flag: string): Alias => ({ flag, type: boolean, values: { true: "0", false: "1" } });
@@ -58,3 +61,12 @@ export function aliasOf(spelled: string, line: readonly string[]): Alias {
   if (spelled === "--epochs" && CENTRAL.test(line.join(" "))) return { flag: "--rounds" };
   return ALIASES.get(spelled) ?? { flag: spelled.replace(/^--is-/, "--") };
 }
+
+/** What to say of the reference's flags that `federate` lacks. */
+export const ADVICE = new Map([
+  ["--epochs", "A federated run has --rounds and --local-epochs, and the reference ignores --epochs there too."],
+  ["--accumulate", "Raise --batch-size. A batch that does not fit the memory is split."],
+  ["--randaa", "Shoal has AutoAugment, and no RandAugment."],
+  ["--save-weight", "A run with --spid or --out keeps its weights, and --save names another file."],
+  ["--resume", "Start from a run's weights with --init."],
+]);

@@ -38,6 +38,7 @@ export const CLI_FLAGS = {
   stack: { type: boolean, default: false, help: "Show where an error came from." },
   noCuda: { type: boolean, default: false, help: "Horovod's name for --adapter software." },
   eager: { type: boolean, default: false, help: "Horovod's flag. It has no effect, and gives a warning." },
+  evalBatchSize: { type: integer(1, 65_536), help: "FedDCT's flag. It has no effect, and gives a warning." },
   logDir: {
     type: path,
     default: "imagenet_resnet",
@@ -98,7 +99,7 @@ function experimentGroups(command: Command): FlagGroup[] {
   });
 }
 
-const training = own("preset", "runtime", "save", "out", "modelDir", "minAccuracy", "json", "stack");
+const training = own("preset", "runtime", "save", "out", "modelDir", "evalBatchSize", "minAccuracy", "json", "stack");
 
 export const COMMAND_SPECS = {
   serve: { summary: "Serve the page on loopback, cross-origin isolated.", groups: [own("port", "host", "stack")] },

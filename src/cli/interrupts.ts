@@ -1,16 +1,16 @@
 import { printError } from "./output.ts";
 
-const EXIT_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
+/** mpirun ends its ranks on SIGINT, and passes SIGUSR2 on to them. */
+const EXIT_CODES = { SIGINT: 130, SIGTERM: 143, SIGUSR2: 130 } as const;
 /** One Ctrl-C arrives up to three times: from the terminal, from npm and from the launcher. */
 const SAME_INTERRUPT_MS = 1000;
-const LAUNCHER_CHECK_MS = 1000;
 
 /** A signal that aborts on Ctrl-C or SIGTERM, with the exit code as its reason. A second one ends the process. */
 export function watchInterrupts(notice?: string): AbortSignal {
   const controller = new AbortController();
   let firstMs = 0;
-  for (const name of ["SIGINT", "SIGTERM"] as const) {
-    if (name === "SIGTERM" && Deno.build.os === "windows") continue;
+  for (const name of ["SIGINT", "SIGTERM", "SIGUSR2"] as const) {
+    if (name !== "SIGINT" && Deno.build.os === "windows") continue;
     Deno.addSignalListener(name, () => {
       if (controller.signal.aborted) {
         if (performance.now() - firstMs > SAME_INTERRUPT_MS) Deno.exit(EXIT_CODES[name]);
@@ -22,10 +22,4 @@ export function watchInterrupts(notice?: string): AbortSignal {
     });
   }
   return controller.signal;
-}
-
-/** A launcher that is killed cannot pass the signal on, and must not leave a run going behind it. */
-export function exitWithLauncher(): void {
-  const launcher = Number(Deno.env.get("SHOAL_LAUNCHER"));
-  if (launcher) setInterval(() => Deno.ppid === launcher || Deno.exit(1), LAUNCHER_CHECK_MS);
 }

@@ -1,9 +1,10 @@
 import { isError, messageOf } from "../core/errors.ts";
 import { range } from "../core/math.ts";
 import { VERSION } from "../core/version.ts";
+import { exitWithLauncher } from "../platform/launcher.ts";
 import { devices, inspect } from "./describe.ts";
 import { CLI_FLAGS, type CliFlags } from "./flags.ts";
-import { exitWithLauncher, watchInterrupts } from "./interrupts.ts";
+import { watchInterrupts } from "./interrupts.ts";
 import { print, printError } from "./output.ts";
 import { servePage } from "./page-server.ts";
 import { helpText, parseCommand, parseInvocation } from "./parse.ts";
@@ -53,7 +54,7 @@ function switchedOn(flag: string): boolean {
 
 function fail(error: unknown): never {
   const message = messageOf(error);
-  const rank = isParallel(Deno.args[0]) ? Number(Deno.env.get("OMPI_COMM_WORLD_RANK") ?? Deno.env.get("RANK")) : 0;
+  const rank = isParallel(Deno.args[0]) ? Number(Deno.env.get("OMPI_COMM_WORLD_RANK") || Deno.env.get("RANK")) : 0;
   if (switchedOn("--json") && !rank && Deno.args[0] !== "run") reportJson({ event: "error", message });
   printError(`error${rank ? ` on rank ${rank}` : ""}: ${message}`);
   if (switchedOn("--stack")) printError(Deno.inspect(error));

@@ -10,7 +10,7 @@ import type { Outcome } from "../experiment/runner.ts";
 import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { CLI_FLAGS, type CliFlags } from "./flags.ts";
 import { printError } from "./output.ts";
-import { namedFolder, RunFolder } from "./run-folder.ts";
+import { RunFolder } from "./run-folder.ts";
 import { clearLogs, openLog } from "./synthetic-log.ts";
 
 export class Outputs {
@@ -25,6 +25,7 @@ export class Outputs {
         if (given[name] !== undefined) warnings.push(`${flagOf(name)} has no effect, because ${reason}.`);
     };
     idle("every step is compiled", "eager");
+    idle("Shoal sizes its own batches for evaluation", "evalBatchSize");
     if (options.dryRun) {
       idle("--dry-run is set", "save", "out", "modelDir", "minAccuracy", "logDir", "clearLog");
       return new Outputs({ savePartition: given.savePartition }, false);
@@ -34,9 +35,11 @@ export class Outputs {
     if (!options.synthetic && !given.out) idle("neither --synthetic nor --out is set", "clearLog");
 
     const outputs = new Outputs(given, command !== "benchmark", options.timelineFilename);
-    const out = given.out ?? (await namedFolder(options.spid, given.modelDir));
-    if (out) outputs.folder = await RunFolder.claim(out, given.clearLog);
-    if (out && !given.out && !given.json) printError(`The run's folder is ${out}`);
+    if (given.out) outputs.folder = await RunFolder.claim(given.out, given.clearLog);
+    else if (options.spid ?? given.modelDir) {
+      outputs.folder = await RunFolder.claimNamed(options.spid, given.modelDir);
+      if (!given.json) printError(`The run's folder is ${outputs.folder.folder}`);
+    }
     const files = [given.save, given.savePartition, options.timelineFilename].filter((path) => path !== undefined);
     for (const path of files) await requireWritable(path);
     const written = [...files, ...(outputs.folder?.paths ?? [])].map((path) => resolve(path));

@@ -5,7 +5,7 @@ import { VERSION } from "../core/version.ts";
 import { BOOLEAN_WORD } from "../experiment/option-types.ts";
 import { flagOf } from "../experiment/options.ts";
 import { parseValue } from "../experiment/resolve.ts";
-import { type Alias, aliasOf } from "./aliases.ts";
+import { ADVICE, type Alias, aliasOf } from "./aliases.ts";
 import { CLI_FLAGS, type CliCommand, type CliFlags, COMMAND_SPECS, type CommandSpec, type Flag } from "./flags.ts";
 
 export interface Invocation {
@@ -55,6 +55,8 @@ function flagsOf(command: CliCommand): Map<string, { name: string; type: Flag["t
 }
 
 function adviceOn(unknown: string, command: CliCommand): string {
+  const advice = command === "federate" && ADVICE.get(unknown);
+  if (advice) return advice;
   const owners = (Object.keys(COMMAND_SPECS) as CliCommand[]).filter((other) => flagsOf(other).has(unknown));
   if (owners.length > 0) return `It belongs to ${owners.join(" and ")}.`;
   const names = [...flagsOf(command).keys()];
@@ -81,7 +83,7 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
     const spelled = written.replaceAll("_", "-");
     const alias: Alias = known.has(spelled) ? { flag: spelled } : aliasOf(spelled, args);
     const flag = known.get(alias.flag);
-    if (!flag) throw new InputError(`${command} has no flag ${written}. ${adviceOn(spelled, command)}`);
+    if (!flag) throw new InputError(`${command} has no flag ${written}. ${adviceOn(alias.flag, command)}`);
 
     const type = alias.type ?? flag.type;
     const hasNext = words.length > 0 && !/^-(-|[a-z])/.test(words[0]);
@@ -89,6 +91,7 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
     const value = inline ?? (bare ? "true" : hasNext ? words.shift() : undefined);
     if (value === undefined) throw new InputError(`${written} needs a value: ${type.expects}.`);
     const theirs = alias.type ? String(parseValue(spelled.slice(2), alias.type, value)) : value;
+    if (alias.unset === theirs) continue;
     const parsed = parseValue<unknown>(flag.name, flag.type, alias.values?.[theirs] ?? theirs);
     if (flag.name === "adapter") invocation.flags.noCuda = false;
     Object.assign(flag.name in CLI_FLAGS ? invocation.flags : invocation.given, { [flag.name]: parsed });

@@ -22,6 +22,9 @@ export function loopbackGroup(ranks: number): Record<string, string> {
     MASTER_PORT: String(port),
     SHOAL_SECRET: crypto.randomUUID(),
     SHOAL_LAUNCHER: String(Deno.pid),
+    // An mpirun that started this process alone has no say over its children.
+    OMPI_COMM_WORLD_SIZE: "",
+    OMPI_COMM_WORLD_RANK: "",
   };
 }
 
@@ -36,9 +39,15 @@ function signal(children: Deno.ChildProcess[], name: Deno.Signal): void {
 }
 
 /** Returns the exit code of the first to fail. One that is killed cannot say so, so that is an error here. */
-export async function supervise(children: Deno.ChildProcess[], nameOf: (index: number) => string): Promise<number> {
+export async function supervise(
+  children: Deno.ChildProcess[],
+  nameOf: (index: number) => string,
+  stopWith?: Deno.Signal,
+): Promise<number> {
   const interrupt = watchInterrupts();
-  interrupt.addEventListener("abort", () => signal(children, interrupt.reason === 130 ? "SIGINT" : "SIGTERM"));
+  interrupt.addEventListener("abort", () =>
+    signal(children, stopWith ?? (interrupt.reason === 130 ? "SIGINT" : "SIGTERM")),
+  );
   const failures: (Deno.CommandStatus & { index: number })[] = [];
   let [timer, forced] = [undefined as ReturnType<typeof setTimeout> | undefined, false];
   const force = (): void => {
@@ -78,7 +87,9 @@ function underMpirun(ranks: number, args: string[]): Deno.ChildProcess {
   try {
     return new Deno.Command("mpirun", {
       args: [...asRoot, ...local, "-np", String(ranks), Deno.execPath(), ...args],
-      env: { SHOAL_LAUNCHER: "" },
+      env: { SHOAL_LAUNCHER: String(Deno.pid) },
+      // Out of reach of the terminal's Ctrl-C, which would end the ranks before they had saved.
+      detached: true,
       stdin: "null",
     }).spawn();
   } catch (error) {
@@ -91,7 +102,7 @@ function underMpirun(ranks: number, args: string[]): Deno.ChildProcess {
 /** Runs Deno with `args` as each rank, and returns the exit code. */
 export async function launchRanks(backend: Exclude<Backend, "shm">, ranks: number, args: string[]): Promise<number> {
   if (backend === "mpi") {
-    const code = await supervise([underMpirun(ranks, args)], () => "mpirun");
+    const code = await supervise([underMpirun(ranks, args)], () => "mpirun", "SIGUSR2");
     if (code > 128 && code !== 130 && code !== 143) throw new RunError(`A rank was killed by signal ${code - 128}.`);
     return code;
   }

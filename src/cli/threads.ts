@@ -4,7 +4,7 @@
 import { Worker } from "node:worker_threads";
 import { createGroupMemory, markGone } from "../collective/shm/memory.ts";
 import { range } from "../core/math.ts";
-import { exitWithLauncher } from "./interrupts.ts";
+import { exitWithLauncher } from "../platform/launcher.ts";
 import { printError } from "./output.ts";
 import { FAILURE_GRACE_MS } from "./ranks.ts";
 

@@ -52,7 +52,7 @@ export class Operation implements Watch {
   /** Sends and receives at once. Parcels between two ranks arrive in their order. */
   async exchange(sends: readonly Parcel[], receives: readonly Parcel[]): Promise<void> {
     const { wire, route } = this;
-    this.awaiting([]);
+    this.awaiting(peersOf(sends).filter((peer) => wire.departed.has(peer)));
     const [unread, unsent] = [new Set(receives), new Set(sends)];
     const update = (): void => {
       this.awaited = peersOf(unread.size > 0 ? unread : unsent);

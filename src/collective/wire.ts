@@ -39,7 +39,8 @@ export class Wire implements Listener {
   private readonly queues = new Map<string, Queue>();
   private readonly incoming: Incoming[] = [];
   private readonly writes: Promise<void>[] = [];
-  private readonly onFailure = new Set<() => void>();
+  /** What ends each send that is under way, and its peer. */
+  private readonly sending = new Map<() => void, number>();
   private waiters = 0;
 
   constructor(readonly transport: Transport) {
@@ -66,8 +67,8 @@ export class Wire implements Listener {
     this.writes[peer] = (this.writes[peer] ?? Promise.resolve()).then(write).catch((error) => this.failed(error));
     // A rank that has stalled takes no more bytes, so the write itself might never end.
     return new Promise((resolve) => {
-      this.onFailure.add(resolve);
-      this.writes[peer].then(() => resolve(void this.onFailure.delete(resolve)));
+      this.sending.set(resolve, peer);
+      this.writes[peer].then(() => resolve(void this.sending.delete(resolve)));
     });
   }
 
@@ -117,13 +118,14 @@ export class Wire implements Listener {
 
   gone(peer: number): void {
     this.departed.add(peer);
+    for (const [resolve, to] of this.sending) if (to === peer) resolve();
     for (const queue of this.queues.values()) if (queue.waiter?.peer === peer) this.wake(queue);
   }
 
   failed(error: Error): void {
     this.failure ??= error;
     for (const queue of this.queues.values()) this.wake(queue);
-    for (const resolve of this.onFailure) resolve();
+    for (const resolve of this.sending.keys()) resolve();
   }
 
   /** A header or a payload is complete. */

@@ -129,8 +129,9 @@ export interface ClientEvent {
   round: number;
   client: number;
   samples: number;
-  trainLoss: number;
-  trainAccuracy: number;
+  /** Absent for a member of a cluster that has no samples. */
+  trainLoss?: number;
+  trainAccuracy?: number;
   bytesUp: number;
   bytesDown: number;
 }
@@ -155,7 +156,7 @@ export interface RoundEvent extends Evaluation {
   /** What all the clients together would send and receive in this round. */
   bytesUp: number;
   bytesDown: number;
-  /** With mixed precision, the clients' steps that overflowed. */
+  /** With mixed precision, the steps that overflowed. */
   skippedSteps?: number;
   seconds: number;
   /** The part of `seconds` in which no worker was training or evaluating. */

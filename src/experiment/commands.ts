@@ -15,11 +15,7 @@ async function benchmark(session: Session, setting: Setting): Promise<void> {
   const pool = await session.openPool(setting, ranks, { batchSize, exchange: exchangeOf(options), evaluates: false });
   // Processes stop by agreement, or each would take the others' going for a failure.
   session.waitForWorkers = session.outside !== undefined;
-  await requireAgreement(session, pool, {
-    "the parameters": setting.model.parameters.length,
-    "--batch-size": batchSize,
-    "the steps": numWarmupBatches + numIters * numBatchesPerIter,
-  });
+  await requireAgreement(session, pool, setting, "benchmark");
   if (options.checkArithmetic) emit(await pool.first((worker) => worker.checkArithmetic()));
   const trained = (numWarmupBatches + numIters * numBatchesPerIter) * batchSize * ranks;
   const meter = new ProgressMeter(emit, { trained, evaluated: 0 });

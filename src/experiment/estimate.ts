@@ -35,7 +35,7 @@ async function report(
   loads: Load[],
   rest: Bytes & Pick<EstimateEvent, "rounds" | "hostBytes">,
 ): Promise<void> {
-  const { options, dataset, target, choices, emit } = setting;
+  const { options, dataset, target, choices, stop, emit } = setting;
   const models = loads.map(({ role, workers, model, settings }): ModelEstimate => {
     const { plan, partSize } = fitSteps(model, settings, target);
     return {
@@ -52,6 +52,7 @@ async function report(
   let [flops, seconds] = [0, 0];
   try {
     for (const { model, settings, passes } of loads) {
+      stop.throwIfRequested();
       flops += passes * model.flopsPerSample;
       seconds += (passes * model.flopsPerSample) / (await measurePace(gpu, model, { ...settings, choices }));
     }
@@ -118,8 +119,12 @@ export function estimateFederation(
   const { rounds, localEpochs, serverEpochs } = arrangement.options;
   const { samples, ...bytes } = simulate(arrangement);
   const copies = algorithm.personal ? population.active.length : 1;
+  // FedGKT tests all the clients that have not trained yet as one.
+  const chance = (population.cohortSize * (1 - options.dropout)) / copies;
+  const distinctAfter = (round: number): number => Math.min(copies, 1 + copies * (1 - (1 - chance) ** round));
   const tested =
-    (rounds * copies + (server ? 1 : copies)) * (dataset.test.labels.length + (validation?.labels.length ?? 0));
+    (server ? sum(range(rounds + 1).map(distinctAfter)) : (rounds + 1) * copies) *
+    (dataset.test.labels.length + (validation?.labels.length ?? 0));
   const passes = TRAINING_PASSES * localEpochs * samples + tested;
   const loads: Load[] = [
     { role: server ? "client" : "model", workers, model, settings: stepSettingsOf(options, shape), passes },

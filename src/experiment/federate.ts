@@ -12,7 +12,7 @@ import { type Federation, requireCoherent } from "../federated/federation.ts";
 import { Transfer } from "../federated/gkt/transfer.ts";
 import { Population } from "../federated/population.ts";
 import type { Protocol } from "../federated/protocol.ts";
-import { createAlgorithm } from "../federated/registry.ts";
+import { createAlgorithm, kindOf } from "../federated/registry.ts";
 import { Server } from "../federated/server.ts";
 import { estimateFederation } from "./estimate.ts";
 import type { Session, Setting } from "./session.ts";
@@ -73,7 +73,10 @@ export async function federate(session: Session, setting: Setting): Promise<void
   const { length: active } = population.active;
   if (active < shards.length) {
     const idle = `${formatCount(shards.length - active)} of the ${formatCount(shards.length)} clients`;
-    emit({ event: "warning", message: `${idle} got no samples, and will sit out.` });
+    emit({
+      event: "warning",
+      message: `${idle} got no samples, and will ${kindOf(options) === "clustered" ? "only run branches for others" : "sit out"}.`,
+    });
   }
 
   const largest = shards.reduce((most, { length }) => Math.max(most, length), 0);

@@ -20,7 +20,7 @@ export function parallelDefaults(chosen: Partial<Options>): Partial<Options> {
     endLr: 1e-5,
     weightDecay: 1e-4,
     ...(sgd && {
-      lr: (0.1 * (chosen.scaleLr || chosen.useAdasum ? 1 : ranks) * batchSize) / 256,
+      lr: (0.1 * (chosen.scaleLr || chosen.useAdasum ? 1 : ranks) * batchSize * (chosen.accumulate ?? 1)) / 256,
       nesterov: chosen.momentum !== 0,
     }),
   };

@@ -71,6 +71,8 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
     [options.schedule === "constant", ["endLr"], is("schedule")],
     [!Number(options.slowStartEpochs), ["slowStartLr"], is("slowStartEpochs")],
     [!Number(options.stragglers), ["slowdown"], is("stragglers")],
+    [Boolean(algorithm?.kind) || options.algorithm === "local", ["attackScale"], is("algorithm")],
+    [!Number(options.clientKdWeight) && !Number(options.serverKdWeight), ["temperature"], "neither side distils"],
     [options.attack === "nan", ["attackScale"], is("attack")],
     [!Number(options.attackers), ["attack", "attackScale"], is("attackers")],
     [options.dpClip === undefined, ["dpNoise", "dpDelta"], is("dpClip")],
@@ -165,8 +167,9 @@ export function resolveExperiment(request: Request): Experiment {
   const warnings = Object.entries(idleOptions(options))
     .filter(([name]) => given[name as OptionName])
     .map(([name, reason]) => `${flagOf(name)} has no effect, because ${reason}.`);
-  if (given.algorithm && given.algorithm !== options.algorithm) {
-    warnings.unshift(`--is-fed is 0, so the training is central, and not ${given.algorithm}.`);
+  const asked = mergeOptions(request, { ...given, isFed: undefined }).algorithm;
+  if (asked !== options.algorithm && (given.algorithm || asked !== OPTIONS.algorithm.default)) {
+    warnings.unshift(`--is-fed is 0, so the training is central, and not ${asked}.`);
   }
   if (request.command !== "tune" && options.dataset === "fashion-mnist" && !options.data) {
     warnings.push("Without --data, fashion-mnist is the embedded sample: a tenth of the dataset.");

@@ -2,6 +2,7 @@ import { isError, RunError } from "../core/errors.ts";
 import type { DoneEvent, Emit, EndReason } from "../core/events.ts";
 import { MAX_TIMER_MS } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
+import type { StopSignal } from "../core/stop.ts";
 import { VERSION } from "../core/version.ts";
 import { describeDataset } from "../data/dataset.ts";
 import { capabilitiesOf, findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
@@ -32,7 +33,12 @@ export interface Outcome {
   safetensors(): Promise<Uint8Array<ArrayBuffer>>;
 }
 
-async function prepare(experiment: Experiment, { platform, inputs }: RunContext, emit: Emit): Promise<Setting> {
+async function prepare(
+  experiment: Experiment,
+  { platform, inputs }: RunContext,
+  emit: Emit,
+  stop: StopSignal,
+): Promise<Setting> {
   const { command, warnings } = experiment;
   const found = await findAdapter(experiment.options.adapter);
   const [adapter, capabilities] = [summarizeAdapter(found), capabilitiesOf(found)];
@@ -73,7 +79,7 @@ async function prepare(experiment: Experiment, { platform, inputs }: RunContext,
   const target = targetOf(capabilities, choices);
   fitSteps(models.model, stepSettingsOf(options, { batchSize, evaluates: command !== "benchmark" }), target);
   if (models.server) fitSteps(models.server, serverSettingsOf(options, batchSize), target);
-  return { ...models, options, inputs, dataset, choices, target, nodes, tuning, summary: {}, emit };
+  return { ...models, options, inputs, dataset, choices, target, stop, nodes, tuning, summary: {}, emit };
 }
 
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
@@ -99,7 +105,7 @@ export async function runExperiment(experiment: Experiment, context: RunContext)
   };
 
   try {
-    const setting = await prepare(experiment, context, emit);
+    const setting = await prepare(experiment, context, emit, session.stop);
     const reason = await COMMAND_RUNNERS[experiment.command](session, setting).then(
       (): EndReason => "completed",
       (error): EndReason => {

@@ -2,8 +2,8 @@ import { proxy } from "comlink";
 import { abortGroup, createGroupMemory, type GroupMemory, markGone } from "../collective/shm/memory.ts";
 import { AbortedError } from "../core/errors.ts";
 import type { DoneEvent, Emit, KernelChoices, RunEvent } from "../core/events.ts";
-import { formatBytes, formatList } from "../core/format.ts";
-import { MIB, range } from "../core/math.ts";
+import { formatList } from "../core/format.ts";
+import { range } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { StopSignal } from "../core/stop.ts";
 import { channelStatistics, type Dataset } from "../data/dataset.ts";
@@ -28,6 +28,7 @@ export interface Setting extends Models {
   choices: Partial<KernelChoices>;
   tuning: TuningCache;
   target: Target;
+  stop: StopSignal;
   /** The simulated node of each rank. */
   nodes?: number[];
   /** Encodes the weights so far. A command keeps it up to date, so that a stop loses nothing. */
@@ -38,7 +39,7 @@ export interface Setting extends Models {
 }
 
 function warningsAbout(
-  { kernels, batchSize, partSize, wrongKernels }: Compiled,
+  { kernels, batchSize, budget, partSize, wrongKernels }: Compiled,
   { options, model, choices }: Setting,
 ): string[] {
   const warnings: string[] = [];
@@ -54,7 +55,7 @@ function warningsAbout(
   if (partSize < batchSize) {
     const norm = ` Batch norm takes its statistics from each part alone, and updates its running ones for each, so the result differs from a whole batch's.`;
     warnings.push(
-      `A batch of ${batchSize} does not fit the --memory-budget of ${formatBytes(options.memoryBudget * MIB)}, so it runs in ` +
+      `A batch of ${batchSize} does not fit the --memory-budget (${budget}), so it runs in ` +
         `parts of at most ${partSize}, whose gradients are added.${model.statistics.length > 0 ? norm : ""}`,
     );
   }
@@ -97,11 +98,13 @@ export class Session {
       stop: this.stop.memory,
       algorithmUrl: setting.inputs.algorithmUrl,
     };
-    const deliver = async (events: RunEvent[]): Promise<void> => {
-      for (const event of events) this.hear(event, emit);
-    };
+    const deliverFor =
+      (worker: number) =>
+      async (events: RunEvent[]): Promise<void> => {
+        for (const event of this.pool?.live.includes(worker) ? events : []) this.hear(event, emit);
+      };
     const [compiled] = await this.pool.all((worker, rank) =>
-      worker.open({ ...setup, ...joiningOf(rank), rank }, proxy(deliver)),
+      worker.open({ ...setup, ...joiningOf(rank), rank }, proxy(deliverFor(rank))),
     );
     this.optimizerLength = compiled[0].optimizerLength;
     const [{ memoryBytes, partSize }, ofServer] = compiled;
@@ -130,6 +133,7 @@ export class Session {
 
   /** Makes a new group of the workers that are left. */
   async regroup(setting: Setting): Promise<void> {
+    if (this.memory) abortGroup(this.memory);
     const joiningOf = this.newGroup(setting, this.pool?.live ?? []);
     await this.pool?.all((worker, rank) => worker.regroup(joiningOf(rank)));
   }

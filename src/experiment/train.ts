@@ -1,6 +1,7 @@
 import { InputError, isError, RunError } from "../core/errors.ts";
 import { formatCount } from "../core/format.ts";
 import { divideUp } from "../core/math.ts";
+import { Random } from "../core/random.ts";
 import { samplesPerRank } from "../data/sampler.ts";
 import { saveWeights } from "../data/state-dict.ts";
 import { type Commit, createCommitMemory, latestCommit, type Position } from "../train/commits.ts";
@@ -9,7 +10,8 @@ import type { WorkerPool } from "../train/pool.ts";
 import { ProgressMeter } from "../train/progress.ts";
 import type { StepShape } from "./blueprint.ts";
 import { estimateTraining } from "./estimate.ts";
-import type { Options } from "./options.ts";
+import type { Command } from "./option.ts";
+import { flagOf, namesFor, OPTIONS, type OptionName, type Options } from "./options.ts";
 import type { Session, Setting } from "./session.ts";
 import { startWeights } from "./start-weights.ts";
 import type { WorkerService } from "./worker-service.ts";
@@ -23,16 +25,47 @@ export function exchangeOf({ ranks, bucketSize, broadcastBuffers }: Options): St
   return ranks > 1 ? { bucketSize, broadcastBuffers } : undefined;
 }
 
+/** The options that may differ from one machine to the next. */
+const LOCAL: OptionName[] = [
+  "adapter",
+  "requireGpu",
+  "kernels",
+  "memoryBudget",
+  "maxTime",
+  "timeout",
+  "stallCheck",
+  "spid",
+];
+
 /** Processes read their own flags and files, so they could differ in ways that no collective would notice. */
-export async function requireAgreement(session: Session, pool: Pool, facts: Record<string, number>): Promise<void> {
+export async function requireAgreement(
+  session: Session,
+  pool: Pool,
+  { options, dataset, model }: Setting,
+  command: Command,
+): Promise<void> {
   if (!session.outside) return;
-  const all = await pool.first((worker) => worker.compare(Object.values(facts)));
-  Object.keys(facts).forEach((name, index) => {
+  const names = namesFor(command).filter((name) => !LOCAL.includes(name) && OPTIONS[name].type.kind !== "path");
+  const facts: [string, unknown][] = [
+    ["the training samples", dataset.train.labels.length],
+    ["the test samples", dataset.test.labels.length],
+    ["the parameters", model.parameters.length],
+    ...names.map((name): [string, unknown] => [flagOf(name), options[name]]),
+  ];
+  // Anything but a number is compared by a hash, which is below zero as no option is.
+  const numbers = facts.map(([, value]) =>
+    typeof value === "number" ? value : -new Random(0, String(value)).uniform(),
+  );
+  const all = await pool.first((worker) => worker.compare(numbers));
+  facts.forEach(([name], index) => {
     const odd = all.findIndex((own) => own[index] !== all[0][index]);
     if (odd < 0) return;
-    throw new InputError(
-      `The ranks disagree on ${name}: rank 0 has ${all[0][index]}, and rank ${odd} has ${all[odd][index]}. Give each the same flags and data.`,
-    );
+    const [first, other] = [all[0][index], all[odd][index]];
+    const sides =
+      Math.min(first, other) < 0
+        ? `rank ${odd} differs from rank 0`
+        : `rank 0 has ${first}, and rank ${odd} has ${other}`;
+    throw new InputError(`The ranks disagree on ${name}: ${sides}. Give each the same flags and data.`);
   });
 }
 
@@ -54,8 +87,10 @@ async function trainElastically(
     return true;
   };
   pool.tolerates = (worker, error) => isError(error, "RunError") && mayLose(worker, error.message);
-  const outcomes = await pool.all(async (worker) => {
+  const outcomes = await pool.all(async (worker, rank) => {
     const outcome = await worker.trainRank(job);
+    // One that was given up for lost may wake, and find all the others missing.
+    if (!pool.live.includes(members[rank])) return undefined;
     if (!("missing" in outcome)) return outcome;
     for (const lost of outcome.missing.map((rank) => members[rank]).filter((lost) => pool.live.includes(lost))) {
       if (mayLose(lost, outcome.message)) pool.drop(lost);
@@ -94,17 +129,7 @@ export async function train(session: Session, setting: Setting): Promise<void> {
   setting.safetensors = () => saveWeights(model, start.weights, options.arch);
   const pool = await session.openPool(setting, ranks, shape);
   session.waitForWorkers = true;
-  const { seed, lr, printEvery } = options;
-  await requireAgreement(session, pool, {
-    "the training samples": samples,
-    "the test samples": dataset.test.labels.length,
-    "the parameters": model.parameters.length,
-    "the steps": steps,
-    "--batch-size": batchSize,
-    "--seed": seed,
-    "--lr": lr,
-    "--print-every": printEvery,
-  });
+  await requireAgreement(session, pool, setting, "train");
 
   const evaluated = options.synthetic ? 0 : epochs * dataset.test.labels.length;
   const meter = new ProgressMeter(emit, { trained: steps * batchSize * accumulate * ranks, evaluated });

@@ -16,6 +16,7 @@ import { tuneProduct } from "../graph/tuning/tuner.ts";
 import type { Weights } from "../nn/model.ts";
 import { Rank, type RankJob, type RankResult } from "../train/data-parallel.ts";
 import { RankStepper } from "../train/rank-step.ts";
+import { describeBudget } from "../train/steps.ts";
 import { type TimedJob, type Timing, timeSteps } from "../train/throughput.ts";
 import { Trainer, type TrainerSettings } from "../train/trainer.ts";
 import { Outbox, type WorkerContext } from "../train/worker-context.ts";
@@ -42,6 +43,8 @@ export interface Compiled {
   memoryBytes: number;
   kernels: KernelChoices;
   batchSize: number;
+  /** As a clause of a message. */
+  budget: string;
   partSize: number;
   optimizerLength: number;
   wrongKernels: string[];
@@ -58,6 +61,7 @@ function compiledBy({ steps, settings, optimizerLength, wrongKernels }: Trainer)
     memoryBytes: steps.plan.bytes,
     kernels: steps.plan.choices,
     batchSize: Math.min(settings.batchSize, settings.largestPart ?? settings.batchSize),
+    budget: describeBudget(settings),
     partSize: steps.partSize,
     optimizerLength,
     wrongKernels,

@@ -17,6 +17,7 @@ import type { ClientState } from "./client-store.ts";
 import { toFixedPoint } from "./fixed-point.ts";
 import type { FederatedOptions } from "./options.ts";
 import { PersonalTensors } from "./personal.ts";
+import { kindOf } from "./registry.ts";
 import { type MaskRing, mask, wrap } from "./secure-aggregation.ts";
 import { prepareUpload } from "./upload.ts";
 
@@ -197,7 +198,8 @@ export class ClientHost {
       model,
       options: this.options,
       personalLength: this.personal.length,
-      attacks: members.some(({ attacks }) => attacks),
+      // No client of a split model has a whole update to tamper with.
+      attacks: members[0].attacks && !kindOf(this.options),
     });
     if (bytes === undefined) return undefined;
     slot?.set(update.flat);

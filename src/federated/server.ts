@@ -113,7 +113,7 @@ export class Server {
       dropped: cohort.dropped,
       late: cohort.late,
       rejected,
-      skippedSteps: options.amp ? totalOf("skippedSteps") : undefined,
+      skippedSteps: options.amp ? totalOf("skippedSteps") + (outcome.skippedSteps ?? 0) : undefined,
       simulatedSeconds: population.simulatedSeconds,
       seconds,
       overheadSeconds: Math.max(0, seconds - coveredBy(this.busy) / 1000),
@@ -181,7 +181,8 @@ export class Server {
     members.forEach((member, index) => {
       const own = (field: "loss" | "correct" | "samples"): number =>
         sent.soFar[index][field] - (sent.soFar[index - 1]?.[field] ?? 0);
-      const [trainLoss, trainAccuracy] = [own("loss") / (own("samples") || 1), own("correct") / (own("samples") || 1)];
+      const [trainLoss, trainAccuracy] =
+        own("samples") > 0 ? [own("loss") / own("samples"), own("correct") / own("samples")] : [];
       emit({
         event: "client",
         round,

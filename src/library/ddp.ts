@@ -10,6 +10,7 @@ import { Gpu } from "../gpu/gpu.ts";
 import { surroundings } from "../platform/surroundings.ts";
 import { Replica } from "../train/replica.ts";
 import { type Pass, Trainer } from "../train/trainer.ts";
+import { optionsOf } from "./arguments.ts";
 import { batchOf, type Shaped } from "./batches.ts";
 import { type Module, modelOf } from "./modules.ts";
 import { getLocalRank, groupOf } from "./world.ts";
@@ -45,8 +46,6 @@ const ACTION = { finished: 0, syncOnly: 1, backward: 2 };
 const codeOf = (samples: number, syncs: boolean): number => ACTION.backward * samples + Number(syncs);
 
 function settingsOf({ group, loss, weights, ...given }: DdpOptions): Options {
-  const unknown = Object.keys(given).find((name) => !SHARED.some((known) => known === name));
-  if (unknown) throw new InputError(`DistributedDataParallel has no option "${unknown}".`);
   const { bucketSize } = tuningIn(surroundings().environment);
   try {
     return resolveExperiment({ command: "train", given: { bucketSize, ...given } }).options;
@@ -66,10 +65,11 @@ export class DistributedDataParallel {
   /** Since the latest join began. */
   private announcements = 0;
   private busy = false;
+  private destroyed = false;
 
   /** Every rank of the group calls it, and starts from the first one's weights. */
   static async wrap(module: Module, options: DdpOptions = {}): Promise<DistributedDataParallel> {
-    const group = groupOf(options);
+    const group = groupOf(optionsOf("DistributedDataParallel.wrap", options, ["group", "loss", "weights", ...SHARED]));
     if (group.rank < 0) throw new InputError("This rank is not in the group.");
     const [settings, model] = [settingsOf(options), modelOf(module)];
     const regression = requireChoice("loss", options.loss ?? "cross-entropy", LOSSES) === "mse";
@@ -102,6 +102,8 @@ export class DistributedDataParallel {
     private readonly trainer: Trainer,
     learningRate: number,
   ) {
+    if (!(replica instanceof Replica))
+      throw new InputError("Make one with: await DistributedDataParallel.wrap(module, options).");
     this.learningRate = learningRate;
   }
 
@@ -147,6 +149,8 @@ export class DistributedDataParallel {
   /** Applies the gradients, and clears them. */
   step(): Promise<void> {
     return this.alone(async () => {
+      if (!Number.isFinite(this.learningRate) || this.learningRate < 0)
+        throw new InputError(`learningRate must be a number of 0 or more, not ${this.learningRate}.`);
       await this.trainer.update(this.learningRate);
       this.trainer.clearGradients();
     });
@@ -188,6 +192,7 @@ export class DistributedDataParallel {
   }
 
   destroy(): void {
+    this.destroyed = true;
     this.trainer.gpu.destroy();
   }
 
@@ -209,6 +214,7 @@ export class DistributedDataParallel {
   }
 
   private async alone<T>(work: () => Promise<T>): Promise<T> {
+    if (this.destroyed) throw new InputError("The model has been destroyed.");
     if (this.busy) throw new InputError("The model is still at work. Await each call before the next.");
     this.busy = true;
     return work().finally(() => {

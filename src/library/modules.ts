@@ -7,6 +7,7 @@ import { mean } from "../graph/ops/reduce.ts";
 import { findModel } from "../models/registry.ts";
 import type { Layers } from "../nn/layers.ts";
 import { Model } from "../nn/model.ts";
+import { optionsOf } from "./arguments.ts";
 
 const OPS = { relu, add, mean, maxPool, averagePool };
 
@@ -35,6 +36,7 @@ export class Linear implements Module {
 
 /** One of the models that `--arch` names. */
 export function builtInModel(name: string, options: { inputShape?: readonly number[]; classes?: number } = {}): Module {
+  optionsOf("builtInModel", options, ["inputShape", "classes"]);
   const { architecture, imageShape, classes } = findModel(name);
   return {
     inputShape: options.inputShape ?? imageShape,

@@ -4,6 +4,7 @@ import { InputError } from "../core/errors.ts";
 import { range } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { REMAINDERS, type Remainder, samplesOfRank } from "../data/sampler.ts";
+import { optionsOf } from "./arguments.ts";
 import { getRank, getWorldSize } from "./world.ts";
 
 export interface SamplerOptions {
@@ -22,14 +23,10 @@ export class DistributedSampler implements Iterable<number> {
 
   constructor(
     private readonly samples: number,
-    {
-      numReplicas = getWorldSize(),
-      rank = getRank(),
-      shuffle = true,
-      seed = 0,
-      remainder = "pad",
-    }: SamplerOptions = {},
+    options?: SamplerOptions,
   ) {
+    const given = optionsOf("DistributedSampler", options, ["numReplicas", "rank", "shuffle", "seed", "remainder"]);
+    const { numReplicas = getWorldSize(), rank = getRank(), shuffle = true, seed = 0, remainder = "pad" } = given;
     if (!Number.isSafeInteger(samples) || samples < 0)
       throw new InputError(`A sampler takes the number of samples, not ${samples}.`);
     requireRank(rank, numReplicas);

@@ -5,7 +5,7 @@ import { type AllReduceAlgorithm, type ReduceOp, requireChoice, type Values } fr
 import { placementIn, tcpMembership, tuningIn } from "../collective/environment.ts";
 import { joinGroup, type Membership } from "../collective/join.ts";
 import type { LinkModel } from "../collective/link-model.ts";
-import type { PerRank, ProcessGroup } from "../collective/process-group.ts";
+import { type PerRank, ProcessGroup } from "../collective/process-group.ts";
 import { createGroupMemory, type GroupMemory } from "../collective/shm/memory.ts";
 import { Timeline } from "../collective/timeline.ts";
 import { BACKENDS, type Backend } from "../collective/transport.ts";
@@ -14,6 +14,7 @@ import type { GroupEvent } from "../collective/world.ts";
 import { InputError } from "../core/errors.ts";
 import type { AllReduceEvent, WarningEvent } from "../core/events.ts";
 import { type Surroundings, surroundings } from "../platform/surroundings.ts";
+import { optionsOf } from "./arguments.ts";
 
 export interface InitOptions {
   /** Unset, it follows from how the script was started. */
@@ -81,6 +82,7 @@ function membershipOf(
 async function join(options: InitOptions): Promise<Joined> {
   const around = surroundings();
   const { membership, localRank } = membershipOf(options, around);
+  if (membership.backend !== "shm") around.watchLauncher();
   const tuning = tuningIn(around.environment);
   const { timeout = tuning.timeout ?? 1800, algorithm = tuning.allreduce, rings = tuning.rings, nodes, link } = options;
   if (!(timeout > 0)) throw new InputError(`The timeout must be a number of seconds above 0, not ${timeout}.`);
@@ -119,6 +121,19 @@ async function join(options: InitOptions): Promise<Joined> {
 /** Waits for all the ranks. With no rank given or in the environment, the world is this one alone. */
 export async function initProcessGroup(options: InitOptions = {}): Promise<void> {
   if (joined) throw new InputError("The process group is already initialized. Call destroyProcessGroup() first.");
+  optionsOf("initProcessGroup", options, [
+    "backend",
+    "initMethod",
+    "rank",
+    "worldSize",
+    "timeout",
+    "memory",
+    "algorithm",
+    "rings",
+    "nodes",
+    "link",
+    "onEvent",
+  ]);
   joined = "joining";
   joined = await join(options).catch((error) => {
     joined = undefined;
@@ -134,6 +149,8 @@ function current(): Joined {
 
 export function groupOf({ group }: InGroup = {}): ProcessGroup {
   const world = current().group;
+  if (group && !(group instanceof ProcessGroup))
+    throw new InputError("A group is what newGroup resolves to. Await it first.");
   return group ?? world;
 }
 
@@ -154,32 +171,64 @@ export const allocate = (length: number): Float32Array => groupOf().allocate(len
 type Reducing = InGroup & { op?: ReduceOp };
 type Tagged = InGroup & { tag?: number };
 
-export const allReduce = (values: Values, options: AllReduceOptions & InGroup = {}): Work =>
-  groupOf(options).allReduce(values, options);
-export const broadcast = (values: Values, src: number, options?: InGroup): Work =>
-  groupOf(options).broadcast(values, src);
-export const reduce = (values: Values, dst: number, options?: Reducing): Work =>
-  groupOf(options).reduce(values, dst, options?.op);
-export const allGather = <T extends Values>(outputs: PerRank<T>, input: T, options?: InGroup): Work =>
-  groupOf(options).allGather(outputs, input);
-export const gather = <T extends Values>(
+/** The group that the options name, once they have been checked. */
+function groupFor<T extends InGroup>(call: string, options: T | undefined, ...others: (keyof T)[]): ProcessGroup {
+  return groupOf(optionsOf(call, options, ["group", ...others]));
+}
+
+export function allReduce(values: Values, options?: Omit<AllReduceOptions, "reported"> & InGroup): Work {
+  return groupFor("allReduce", options, "op", "algorithm", "rings", "compression", "segments", "name").allReduce(
+    values,
+    options,
+  );
+}
+
+export function broadcast(values: Values, src: number, options?: InGroup): Work {
+  return groupFor("broadcast", options).broadcast(values, src);
+}
+
+export function reduce(values: Values, dst: number, options?: Reducing): Work {
+  return groupFor("reduce", options, "op").reduce(values, dst, options?.op);
+}
+
+export function allGather<T extends Values>(outputs: PerRank<T>, input: T, options?: InGroup): Work {
+  return groupFor("allGather", options).allGather(outputs, input);
+}
+
+export function gather<T extends Values>(
   input: T,
   outputs: PerRank<T> | undefined,
   dst: number,
   options?: InGroup,
-): Work => groupOf(options).gather(input, outputs, dst);
-export const scatter = <T extends Values>(
+): Work {
+  return groupFor("gather", options).gather(input, outputs, dst);
+}
+
+export function scatter<T extends Values>(
   output: T,
   inputs: PerRank<T> | undefined,
   src: number,
   options?: InGroup,
-): Work => groupOf(options).scatter(output, inputs, src);
-export const reduceScatter = <T extends Values>(output: T, inputs: PerRank<T>, options?: Reducing): Work =>
-  groupOf(options).reduceScatter(output, inputs, options?.op);
-export const allToAll = <T extends Values>(outputs: PerRank<T>, inputs: PerRank<T>, options?: InGroup): Work =>
-  groupOf(options).allToAll(outputs, inputs);
-export const barrier = (options?: InGroup): Work => groupOf(options).barrier();
-export const send = (values: Values, dst: number, options?: Tagged): Work =>
-  groupOf(options).send(values, dst, options?.tag);
-export const recv = (values: Values, src: number, options?: Tagged): Work =>
-  groupOf(options).recv(values, src, options?.tag);
+): Work {
+  return groupFor("scatter", options).scatter(output, inputs, src);
+}
+
+export function reduceScatter<T extends Values>(output: T, inputs: PerRank<T>, options?: Reducing): Work {
+  return groupFor("reduceScatter", options, "op").reduceScatter(output, inputs, options?.op);
+}
+
+export function allToAll<T extends Values>(outputs: PerRank<T>, inputs: PerRank<T>, options?: InGroup): Work {
+  return groupFor("allToAll", options).allToAll(outputs, inputs);
+}
+
+export function barrier(options?: InGroup): Work {
+  return groupFor("barrier", options).barrier();
+}
+
+export function send(values: Values, dst: number, options?: Tagged): Work {
+  return groupFor("send", options, "tag").send(values, dst, options?.tag);
+}
+
+export function recv(values: Values, src: number, options?: Tagged): Work {
+  return groupFor("recv", options, "tag").recv(values, src, options?.tag);
+}

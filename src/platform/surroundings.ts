@@ -2,6 +2,7 @@
 
 import type { Environment } from "../collective/environment.ts";
 import type { GroupMemory } from "../collective/shm/memory.ts";
+import { exitWithLauncher } from "./launcher.ts";
 
 export interface Surroundings {
   environment: Environment;
@@ -11,11 +12,13 @@ export interface Surroundings {
   writeFile(path: string, bytes: Uint8Array): Promise<void>;
   /** For when the script has run out of work. */
   atEnd(action: () => void): void;
+  watchLauncher(): void;
 }
 
 export function surroundings(): Surroundings {
-  if (!("Deno" in globalThis)) return { environment: {}, writeFile: async () => {}, atEnd() {} };
+  if (!("Deno" in globalThis)) return { environment: {}, writeFile: async () => {}, atEnd() {}, watchLauncher() {} };
   return {
+    watchLauncher: exitWithLauncher,
     // Unlike Deno.env, this is each worker's own.
     environment: process.env,
     memory: process.getBuiltinModule("node:worker_threads").workerData?.shoalMemory,

@@ -5,8 +5,9 @@ import type { Totals } from "../nn/metrics.ts";
 import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
 
 export function diverged(what: string, when: string): DivergenceError {
+  const flag = when.includes("on the server") ? "--server-lr, or else --lr" : "--lr";
   return new DivergenceError(
-    `Training diverged: ${what} became NaN or infinite ${when}. Lower the learning rate (--lr).`,
+    `Training diverged: ${what} became NaN or infinite ${when}. Lower the learning rate (${flag}).`,
   );
 }
 

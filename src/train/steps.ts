@@ -97,6 +97,12 @@ function planSteps(model: Model, settings: StepSettings, target: Target, partSiz
   };
 }
 
+/** FedGKT's two sides each get a share of the option. */
+export function describeBudget({ side, memoryBudget }: Pick<StepSettings, "side" | "memoryBudget">): string {
+  const whose = side === "client" || side === "server" ? `the ${side} model's share of the budget` : "the budget";
+  return `${whose} is ${formatBytes(memoryBudget * MIB)}`;
+}
+
 /** Plans a model's steps within the memory budget, splitting the batch into as few parts as that takes. */
 export function fitSteps(model: Model, settings: StepSettings, target: Target): Steps {
   const { batchSize } = settings;
@@ -110,7 +116,7 @@ export function fitSteps(model: Model, settings: StepSettings, target: Target): 
     if (whole.plan.bytes <= budget) return whole;
     throw new InputError(
       `This model needs ${formatBytes(Math.min(best.plan.bytes, whole.plan.bytes))} of GPU memory however its batch is ` +
-        `split, and the budget is ${formatBytes(budget)}. Its ${formatCount(model.parameters.length)} parameters take ` +
+        `split, and ${describeBudget(settings)}. Its ${formatCount(model.parameters.length)} parameters take ` +
         `${formatBytes(4 * model.parameters.length)}, and so do their gradients and each kind of optimizer state. ` +
         "Choose a smaller model, or raise --memory-budget.",
     );

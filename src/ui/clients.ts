@@ -45,7 +45,7 @@ function card({ index, counts, last, fraction, waiting, role }: Client, classes:
     <header><b>Client ${index}${role ? `, ${role}` : ""}</b><span>${state}</span></header>
     ${labelMix(counts, classes)}
     <progress aria-label="Client ${index}" .value=${fraction ?? (state === "done" ? 1 : 0)}></progress>
-    <footer><span>${formatCount(samples)} images</span><span>${last ? `loss ${last.trainLoss.toFixed(2)}` : ""}</span></footer>
+    <footer><span>${formatCount(samples)} images</span><span>${last?.trainLoss === undefined ? "" : `loss ${last.trainLoss.toFixed(2)}`}</span></footer>
   </li>`;
 }
 

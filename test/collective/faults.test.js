@@ -84,6 +84,7 @@ describe("joining over TCP", () => {
 
   test.each([
     [{ WORLD_SIZE: "3" }, "", /Rank 0 has a world size of 2, but rank 1 has 3/],
+    [{}, "--schedule cosine", /disagree on --schedule: rank 1 differs/],
     [{}, "--train-limit 60", /disagree on the training samples: rank 0 has 64, and rank 1 has 60/],
   ])("ranks that differ by %j %s are both told", async (environment, flags, message) => {
     const port = await freePort();

@@ -60,9 +60,9 @@ test("evaluation counts each test image once, however many ranks share it", asyn
   });
 });
 
-test("Ctrl-C ends ranks that are processes at the same step, and keeps the weights", async () => {
+test.each(BACKENDS.slice(1))("Ctrl-C ends ranks over %s at the same step, and keeps the weights", async (backend) => {
   const save = join(folderOf(), "weights.safetensors");
-  const run = startShoal("train --ranks 2 --backend tcp --epochs 100000", SHORT, "--save", [save]);
+  const run = startShoal(`train --ranks 2 --backend ${backend} --epochs 100000`, SHORT, "--save", [save]);
   await run.printed(/"event":"step"/);
   run.child.kill("SIGINT");
   const { code, events } = await run.finished;
@@ -75,9 +75,9 @@ describe("--elastic", () => {
   test.each([
     ["throws", 0, 'throw new Error("out of order");', "", /Rank 0 is lost.*out of order/],
     [
-      "falls silent",
+      "stalls, and wakes once the others have given up",
       1,
-      "self.close(); for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);",
+      "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 8200);",
       " --timeout 8",
       /Rank 1 is lost.*Missing ranks: 1/,
     ],
@@ -126,6 +126,21 @@ test("--synthetic prints Horovod's table, and --clear_log removes only Shoal's l
     .map((name) => readFileSync(join(folder, name), "utf8"));
   expect([theirs, notes, ours.match(/Step/g).length]).toEqual(["Horovod's", "mine", 1]);
   expect(ours).toMatch(table);
+});
+
+test("--clear_log replaces a run in --out only once the new one is accepted", async () => {
+  const out = folderOf();
+  const run = (...more) => shoal("train --steps 1 --clear_log", SHORT, "--out", [out], ...more);
+  await run();
+  expect([(await run("--arch resnet8 --memory-budget 1")).code, readdirSync(out).length]).toEqual([2, 3]);
+  expect((await run("--init", [join(out, "model.safetensors")])).code).toBe(0);
+  expect(readFileSync(join(out, "events.jsonl"), "utf8").match(/"start"/g)).toHaveLength(1);
+});
+
+test("a process that is alone under mpirun can start ranks of its own", async () => {
+  const alone = { OMPI_COMM_WORLD_SIZE: "1", OMPI_COMM_WORLD_RANK: "0" };
+  const { code, of } = await withEnvironment(alone, "train --ranks 2 --backend tcp --steps 1", SHORT).finished;
+  expect([code, of("done").length]).toEqual([0, 1]);
 });
 
 if (HAS_MPI) {

@@ -51,7 +51,10 @@ test.each([
     "--is_fed=1 --lr_mode=HTD --is_label_smoothing=1 --is_mixup=0",
     { schedule: "htd", labelSmoothing: 0.1, mixup: false },
   ],
-  ["--is_fed=1 --lr_mode cos --cifar10_non_iid=quantity_skew", { schedule: "cosine", partition: "some-classes" }],
+  [
+    "--is_fed=1 --lr_mode cos --cifar10_non_iid=quantity_skew --cifar100_non_iid=None",
+    { schedule: "cosine", partition: "some-classes" },
+  ],
 ])("%s has its effect", (line, options) => {
   expect(resolve(line).options).toMatchObject(options);
 });

@@ -94,6 +94,12 @@ export class Transfer implements Protocol {
         const totals = await this.trainServer(round, clients, serverLr, monitor);
         const when = `on the server in round ${round}`;
         const trained = totals && metricsOf(totals, when);
+        if (totals && 2 * totals.skippedSteps * options.batchSize > totals.samples) {
+          emit({
+            event: "warning",
+            message: `In round ${round}, most of the server's steps overflowed f16 and were skipped. If it goes on, drop --amp.`,
+          });
+        }
         const { spare } = this.kept;
         spare.batchesTracked = await pool.first((worker) => worker.readServer(spare));
         requireFiniteWeights(spare, when);
@@ -102,7 +108,7 @@ export class Transfer implements Protocol {
         // The reference steers by the test accuracy, which then no longer measures anything fairly.
         if (trained) this.plateau.observe((evaluation.validation ?? trained).accuracy);
         this.kept = { round, server: spare, spare: this.kept.server };
-        return { ...evaluation, serverLoss: trained?.loss, serverLr };
+        return { ...evaluation, serverLoss: trained?.loss, serverLr, skippedSteps: totals?.skippedSteps };
       },
     };
   }

@@ -18,6 +18,10 @@ await assert.rejects(dist.newGroup([]), /at least one rank/);
 await assert.rejects(dist.newGroup([0, size]), /out of range/);
 assert.throws(() => dist.broadcast(new Float32Array(1), size), /out of range/);
 assert.throws(() => dist.allReduce([1, 2]), /takes a Float32Array/);
+assert.throws(() => dist.allReduce(new Float32Array(1), "max"), /was given a String/);
+assert.throws(() => dist.allReduce(new Float32Array(1), { average: true }), /no option "average"/);
+assert.throws(() => new dist.DistributedSampler(9, { dropLast: true }), /no option "dropLast"/);
+assert.throws(() => new DDP(new Linear(1, 1)), /wrap/);
 
 const batchOf = (shape, seed) => ({
   shape,
