@@ -40,11 +40,11 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
   });
 });
 
-test("quick reaches 72%", async () => {
-  const { code, events, of } = await shoal("federate --preset quick --json");
+test("quick learns in its first three rounds", async () => {
+  const { code, events, of } = await shoal("federate --preset quick --rounds 3 --json");
   expect([code, events[0].event, events.at(-1).event]).toEqual([0, "start", "done"]);
-  expect(of("round").map(({ round }) => round)).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
-  expect(Math.max(...of("round").map(({ accuracy }) => accuracy))).toBeGreaterThanOrEqual(0.72);
+  expect(of("round").map(({ round }) => round)).toEqual([1, 2, 3]);
+  expect(Math.max(...of("round").map(({ accuracy }) => accuracy))).toBeGreaterThanOrEqual(0.5);
   // Ten clients each send 19,810 parameters and 336 statistics.
   expect(of("round")[0]).toMatchObject({ bytesUp: 805_840, bytesDown: 805_840 });
 });

@@ -36,7 +36,7 @@ test("a folder imports only from those before it", () => {
 
 test.each([
   [/\bDeno\.\w/, ["platform", "cli", join("collective", "tcp"), join("collective", "mpi")]],
-  [/\b(document|window)\.[a-z]/, ["platform", "ui"]],
+  [/(?<![\w/])(document|window)\.[a-z]/, ["platform", "ui"]],
 ])("%s appears only in %s", (pattern, folders) => {
   const strays = sources.filter(
     ({ path, text }) =>
