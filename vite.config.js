@@ -1,4 +1,27 @@
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { defineConfig } from "vite";
+
+/** Writes the service worker, with the list of the page's files. */
+const serviceWorker = {
+  name: "service-worker",
+  closeBundle() {
+    const inPage = (path) => join("dist/page", path);
+    const files = readdirSync("dist/page", { recursive: true })
+      .filter((path) => statSync(inPage(path)).isFile())
+      .sort();
+    const version = files
+      .reduce((hash, path) => hash.update(readFileSync(inPage(path))), createHash("sha256"))
+      .digest("hex");
+    const list = JSON.stringify(["./", ...files.map((path) => path.replaceAll("\\", "/"))]);
+    const source = readFileSync("scripts/service-worker.js", "utf8");
+    writeFileSync(
+      inPage("service-worker.js"),
+      `const VERSION = "${version.slice(0, 16)}";\nconst FILES = ${list};\n${source}`,
+    );
+  },
+};
 
 // The page is the default build. `--mode cli` bundles the command line, its workers and the library, for Deno.
 export default defineConfig(({ mode }) =>
@@ -20,5 +43,5 @@ export default defineConfig(({ mode }) =>
           },
         },
       }
-    : { base: "./", worker: { format: "es" }, build: { outDir: "dist/page" } },
+    : { base: "./", plugins: [serviceWorker], worker: { format: "es" }, build: { outDir: "dist/page" } },
 );

@@ -2,7 +2,16 @@ import { exclusively } from "./lock.js";
 import { announce, run } from "./shell.js";
 import { stamp } from "./stamp.js";
 
-const SOURCES = ["src", "shaders", "public", "index.html", "vite.config.js", "package.json", "package-lock.json"];
+const SOURCES = [
+  "src",
+  "shaders",
+  "public",
+  "index.html",
+  "vite.config.js",
+  "scripts/service-worker.js",
+  "package.json",
+  "package-lock.json",
+];
 
 export async function build() {
   const built = stamp("dist/.stamp", SOURCES);

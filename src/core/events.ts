@@ -100,6 +100,19 @@ export interface PartitionEvent {
   labelCounts: number[][];
   attackers?: number[];
   stragglers?: number[];
+  /** In a run that is watched, a few of each client's samples. */
+  examples?: number[][];
+}
+
+/** From that round on, a client is offline or back, or attacks or no longer does. */
+export interface Intervention {
+  round: number;
+  client: number;
+  change: "offline" | "online" | "attack" | "behave";
+}
+
+export interface InterventionEvent extends Intervention {
+  event: "intervention";
 }
 
 /** On the test split. Accuracy is a fraction. */
@@ -132,6 +145,8 @@ export interface ClientEvent {
   /** Absent for a member of a cluster that has no samples. */
   trainLoss?: number;
   trainAccuracy?: number;
+  /** In a run that is watched, its update projected to a few numbers. */
+  sketch?: number[];
   bytesUp: number;
   bytesDown: number;
 }
@@ -281,6 +296,8 @@ export interface ProgressEvent {
   /** The share of the whole run that is done. */
   fraction: number;
   secondsLeft?: number;
+  /** It is waiting between two rounds. */
+  paused?: boolean;
   /** The share of its round that each client now training has done. */
   clients?: Record<number, number>;
 }
@@ -320,6 +337,7 @@ export type RunEvent =
   | PlanEvent
   | TunedEvent
   | PartitionEvent
+  | InterventionEvent
   | BaselineEvent
   | ClientEvent
   | RoundEvent

@@ -10,6 +10,7 @@ import { PersonalTensors } from "../federated/personal.ts";
 import { type Bytes, Traffic } from "../federated/traffic.ts";
 import { prepareUpload } from "../federated/upload.ts";
 import { Gpu } from "../gpu/gpu.ts";
+import { lookUp } from "../graph/device-memory.ts";
 import type { Model } from "../nn/model.ts";
 import { measurePace, TRAINING_PASSES } from "../train/pace.ts";
 import { fitSteps, type StepSettings } from "../train/steps.ts";
@@ -22,6 +23,9 @@ const SAMPLED_ROUNDS = 20;
 const WORKER_COPIES = 7;
 /** On the main thread: two versions, the sum in f64 and the update. */
 const SERVER_COPIES = 5;
+
+/** The page asks again whenever an option changes, and most leave the pace as it was. */
+const paces = new Map<string, number>();
 
 /** One model's part in the run. `passes` counts samples through it forward, so a training sample counts several times. */
 interface Load extends Pick<ModelEstimate, "role" | "workers"> {
@@ -48,16 +52,28 @@ async function report(
     };
   });
   emit({ event: "progress", activity: "Timing a few steps", fraction: 0 });
-  const gpu = await Gpu.open(options.adapter);
+  let gpu: Gpu | undefined;
   let [flops, seconds] = [0, 0];
   try {
     for (const { model, settings, passes } of loads) {
       stop.throwIfRequested();
       flops += passes * model.flopsPerSample;
-      seconds += (passes * model.flopsPerSample) / (await measurePace(gpu, model, { ...settings, choices }));
+      const key = JSON.stringify([
+        options.adapter,
+        model.flopsPerSample,
+        model.norm,
+        settings.batchSize,
+        settings.half,
+        settings.side,
+      ]);
+      if (!paces.has(key)) {
+        gpu ??= await Gpu.open(options.adapter);
+        paces.set(key, await measurePace(gpu, model, { ...settings, choices }, setting.stop.throwIfRequested));
+      }
+      seconds += (passes * model.flopsPerSample) / lookUp(paces, key);
     }
   } finally {
-    gpu.destroy();
+    gpu?.destroy();
   }
   const gpuBytes = sum(models.map(({ memoryBytes, workers }) => memoryBytes * workers));
   const hostBytes =

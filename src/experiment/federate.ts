@@ -18,6 +18,8 @@ import { estimateFederation } from "./estimate.ts";
 import type { Session, Setting } from "./session.ts";
 import { startPair, startWeights } from "./start-weights.ts";
 
+const EXAMPLES = 8;
+
 async function partition({ options, dataset, inputs }: Setting, algorithm: Algorithm): Promise<number[][]> {
   const { labels } = dataset.train;
   if (algorithm.pooled) return [range(labels.length)];
@@ -69,6 +71,7 @@ export async function federate(session: Session, setting: Setting): Promise<void
     labelCounts: shards.map((shard) => labelCounts(shard, labels, dataset.classes.length)),
     attackers: [...population.attackers],
     stragglers: [...population.stragglers],
+    examples: session.controls && shards.map((shard) => shard.slice(0, EXAMPLES)),
   });
   const { length: active } = population.active;
   if (active < shards.length) {
@@ -89,7 +92,16 @@ export async function federate(session: Session, setting: Setting): Promise<void
   setting.summary.rounds = 0;
   const pool = await session.openPool(setting, workers, shape);
   const store = new ClientStore(session.platform, options.stateBudget);
-  const federation = { ...arrangement, pool, dataset, validation, store, emit };
+  const federation = {
+    ...arrangement,
+    pool,
+    dataset,
+    validation,
+    store,
+    viewer: session.controls,
+    stop: session.stop,
+    emit,
+  };
   const protocol = protocolFor(federation);
   const server = new Server(federation, protocol);
   try {

@@ -1,8 +1,10 @@
 // The rows of the option table that only `federate` has.
 
+import * as v from "valibot";
 import { MAX_CLASSES } from "../data/dataset.ts";
 import { PARTITIONS } from "../data/partition.ts";
 import { ATTACKS } from "../federated/attacks.ts";
+import { CHANGES, INTERVENTIONS } from "../federated/interventions.ts";
 import { ALGORITHMS } from "../federated/registry.ts";
 import { option, optional } from "./option.ts";
 import {
@@ -192,7 +194,16 @@ export const population = {
     "Attack",
     keyOf(ATTACKS),
     "sign-flip",
-    "Train on reversed labels, send the update's negative, add Gaussian noise to it, or send NaN.",
+    "Train on reversed labels, send the update's negative, add Gaussian noise to it, or send NaN. Where no whole update is sent, only the first applies.",
+  ),
+  interventions: optional(
+    "Interventions",
+    {
+      kind: "text",
+      expects: `round:client:change with commas between, where a change is ${CHANGES.join(", ")}`,
+      schema: v.pipe(v.string(), v.regex(INTERVENTIONS)),
+    },
+    "Clients that go offline or attack from a round on, such as 3:0:offline,5:0:online. The page records these as you click.",
   ),
   attackScale: option(
     "Attack scale",

@@ -112,7 +112,7 @@ const run = {
     "Run name",
     text("a name"),
     "Names the run. On the command line it also names the run's folder, under --model-dir.",
-    { ...TRAINING, flagOnly: true },
+    TRAINING,
   ),
   isFed: optional(
     "Launch line",

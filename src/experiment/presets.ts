@@ -81,6 +81,11 @@ export const PRESETS = {
   },
   central: { title: "One model on all the data", command: "train", options: { ...tiny, epochs: 3 } },
   ddp: { title: "Two ranks that average their gradients", command: "train", options: { ...tiny, epochs: 3, ranks: 2 } },
+  ring: {
+    title: "Four ranks in a ring, which can lose one and go on",
+    command: "train",
+    options: { ...tiny, epochs: 3, ranks: 4, allreduce: "ring", elastic: true },
+  },
 } satisfies Record<string, Preset>;
 
 export type PresetName = keyof typeof PRESETS;

@@ -74,7 +74,11 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
     [Boolean(algorithm?.kind) || options.algorithm === "local", ["attackScale"], is("algorithm")],
     [!Number(options.clientKdWeight) && !Number(options.serverKdWeight), ["temperature"], "neither side distils"],
     [options.attack === "nan", ["attackScale"], is("attack")],
-    [!Number(options.attackers), ["attack", "attackScale"], is("attackers")],
+    [
+      !Number(options.attackers) && !options.interventions?.includes("attack"),
+      ["attack", "attackScale"],
+      is("attackers"),
+    ],
     [options.dpClip === undefined, ["dpNoise", "dpDelta"], is("dpClip")],
     [options.compression !== "top-k", ["topK"], is("compression")],
     [options.arch === "lenet", ["norm"], "lenet has no such layers"],

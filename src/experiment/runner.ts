@@ -10,6 +10,7 @@ import { targetOf } from "../graph/target.ts";
 import { fitSteps, SMALL_BATCH } from "../train/steps.ts";
 import { buildModels, serverSettingsOf, stepSettingsOf } from "./blueprint.ts";
 import { COMMAND_RUNNERS } from "./commands.ts";
+import type { RunControls } from "./controls.ts";
 import { benchmarkData, type Inputs, nodesOf, trainingData } from "./inputs.ts";
 import { findChoices, TuningCache } from "./kernel-choices.ts";
 import { type Experiment, ownOptions } from "./resolve.ts";
@@ -23,6 +24,7 @@ export interface RunContext {
   signal: AbortSignal;
   /** Where this run is one rank of several processes. */
   outside?: Outside;
+  controls?: RunControls;
 }
 
 export interface Outcome {
@@ -30,6 +32,8 @@ export interface Outcome {
   done: DoneEvent;
   /** Of a federated run, as the text of a partition file. */
   partition?: string;
+  /** As the run used them. Absent where it was in another process. */
+  trained?: Pick<Setting, "dataset" | "options">;
   safetensors(): Promise<Uint8Array<ArrayBuffer>>;
 }
 
@@ -85,7 +89,7 @@ async function prepare(
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
 export async function runExperiment(experiment: Experiment, context: RunContext): Promise<Outcome> {
   const began = performance.now();
-  const session = new Session(context.platform, context.outside);
+  const session = new Session(context.platform, context.outside, context.controls);
   const stop = (): void => session.requestStop("stopped");
   context.signal.addEventListener("abort", stop);
   if (context.signal.aborted) stop();
@@ -117,6 +121,7 @@ export async function runExperiment(experiment: Experiment, context: RunContext)
     return {
       done: { event: "done", reason, ...metrics, ...setting.summary, seconds: (performance.now() - began) / 1000 },
       partition: setting.partition,
+      trained: { dataset: setting.dataset, options: setting.options },
       safetensors: async () => {
         if (!setting.safetensors) throw new RunError("The run ended before it had any weights.");
         return setting.safetensors();

@@ -10,6 +10,7 @@ import { channelStatistics, type Dataset } from "../data/dataset.ts";
 import type { Target } from "../graph/target.ts";
 import { WorkerPool } from "../train/pool.ts";
 import { type Models, type StepShape, stepSettingsOf } from "./blueprint.ts";
+import type { RunControls } from "./controls.ts";
 import type { Inputs } from "./inputs.ts";
 import type { TuningCache } from "./kernel-choices.ts";
 import type { Options } from "./options.ts";
@@ -79,6 +80,7 @@ export class Session {
   constructor(
     readonly platform: Platform,
     readonly outside?: Outside,
+    readonly controls?: RunControls,
   ) {}
 
   async openPool(setting: Setting, size: number, steps: StepShape): Promise<WorkerPool<WorkerService>> {
@@ -96,6 +98,7 @@ export class Session {
       trainer: { ...stepSettingsOf(options, steps), normalization, choices },
       dataset,
       stop: this.stop.memory,
+      pause: this.controls?.pause.memory,
       algorithmUrl: setting.inputs.algorithmUrl,
     };
     const deliverFor =
@@ -165,7 +168,7 @@ export class Session {
       link: simulated
         ? { latencyMs: linkLatency ?? 0, gigabitsPerSecond: linkBandwidth ?? Number.POSITIVE_INFINITY }
         : undefined,
-      timeline: options.timelineFilename !== undefined,
+      timeline: options.timelineFilename !== undefined || this.controls !== undefined,
     };
     const { outside } = this;
     if (outside) return () => ({ ...outside, settings });

@@ -129,16 +129,21 @@ export async function train(session: Session, setting: Setting): Promise<void> {
   setting.safetensors = () => saveWeights(model, start.weights, options.arch);
   const pool = await session.openPool(setting, ranks, shape);
   session.waitForWorkers = true;
+  if (session.controls) session.controls.killRank = (rank) => pool.kill(pool.live[rank]);
   await requireAgreement(session, pool, setting, "train");
 
   const evaluated = options.synthetic ? 0 : epochs * dataset.test.labels.length;
   const meter = new ProgressMeter(emit, { trained: steps * batchSize * accumulate * ranks, evaluated });
-  meter.describe = () => ({ activity: `Epoch 1 of ${epochs}` });
+  let epoch = 1;
+  meter.describe = () => {
+    const paused = session.controls?.pause.paused;
+    if (paused) meter.restartClock();
+    return { activity: `${paused ? "Paused in epoch" : "Epoch"} ${epoch} of ${epochs}`, paused };
+  };
   session.hear = (event) => {
     if (event.event === "step" || event.event === "epoch") meter.report();
     emit(event);
-    if (event.event === "epoch")
-      meter.describe = () => ({ activity: `Epoch ${Math.min(epochs, event.epoch + 1)} of ${epochs}` });
+    if (event.event === "epoch") epoch = Math.min(epochs, event.epoch + 1);
   };
   try {
     for (;;) {

@@ -3,6 +3,7 @@ import type { ProcessGroup } from "../collective/process-group.ts";
 import type { GroupEvent, GroupSettings } from "../collective/world.ts";
 import { GroupError, InputError, messageOf } from "../core/errors.ts";
 import type { ArithmeticEvent, KernelChoices, ProfileEvent, RunEvent, TunedEvent } from "../core/events.ts";
+import { PauseSignal } from "../core/pause.ts";
 import { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
 import { ClientHost, type ClientJob, type EvaluationJob, type Finished } from "../federated/client-host.ts";
@@ -35,6 +36,7 @@ export interface WorkerSetup extends Joining {
   trainer: TrainerSettings;
   dataset: Dataset;
   stop: SharedArrayBuffer;
+  pause?: SharedArrayBuffer;
   algorithmUrl?: string;
 }
 
@@ -95,7 +97,14 @@ export class WorkerService {
       const inHook = algorithmUrl && /could not compile shaders\/(sgd|adam|map)/.test(messageOf(error));
       throw inHook ? new InputError(`The WGSL in ${options.algorithm} is wrong. ${messageOf(error)}`) : error;
     });
-    this.opened = { trainer, group, dataset, outbox, stop: new StopSignal(setup.stop) };
+    this.opened = {
+      trainer,
+      group,
+      dataset,
+      outbox,
+      stop: new StopSignal(setup.stop),
+      pause: setup.pause && new PauseSignal(setup.pause),
+    };
     this.options = options;
     this.makeHost = () => new ClientHost(this.context, algorithm, options);
     if (!server || rank > 0) return [compiledBy(trainer)];

@@ -19,6 +19,7 @@ import type { FederatedOptions } from "./options.ts";
 import { PersonalTensors } from "./personal.ts";
 import { kindOf } from "./registry.ts";
 import { type MaskRing, mask, wrap } from "./secure-aggregation.ts";
+import { sketchOf } from "./sketch.ts";
 import { prepareUpload } from "./upload.ts";
 
 export interface Member {
@@ -40,6 +41,7 @@ export interface ClientJob {
   counters: Counters;
   /** Samples that each client has trained on in this round. */
   clientProgress: Int32Array;
+  sketches?: boolean;
 }
 
 export interface EvaluationJob {
@@ -59,7 +61,7 @@ export type Interval = [number, number];
 export interface Finished extends Totals {
   busy: Interval;
   /** From a client whose update was finite. `soFar` has the totals as each member ended. */
-  sent?: { bytes: number; batches: number; steps: number; soFar: Totals[]; state: ClientState };
+  sent?: { bytes: number; batches: number; steps: number; soFar: Totals[]; sketch?: number[]; state: ClientState };
 }
 
 /** The most bytes of trained weights that may be on their way back from the device at once. */
@@ -182,7 +184,7 @@ export class ClientHost {
   }
 
   private send(
-    { turn, members, slot, fraction, ring }: ClientJob,
+    { turn, members, slot, fraction, ring, sketches }: ClientJob,
     trained: Weights,
     steps: number,
     skipped: number,
@@ -211,7 +213,13 @@ export class ClientHost {
     const state = Object.fromEntries(
       Object.entries(turn.state).map(([name, values]) => [name, new Float32Array(values)]),
     );
-    return { bytes, batches: trained.batchesTracked - turn.start.batchesTracked, steps, state };
+    return {
+      bytes,
+      batches: trained.batchesTracked - turn.start.batchesTracked,
+      steps,
+      sketch: sketches ? sketchOf(update.parameters) : undefined,
+      state,
+    };
   }
 
   private add(update: Update, client: number, fraction: number, ring?: MaskRing): void {

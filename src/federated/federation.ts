@@ -1,6 +1,8 @@
 import { InputError } from "../core/errors.ts";
-import type { Emit } from "../core/events.ts";
+import type { Emit, Intervention } from "../core/events.ts";
 import { formatBytes, formatCount } from "../core/format.ts";
+import type { PauseSignal } from "../core/pause.ts";
+import type { StopSignal } from "../core/stop.ts";
 import type { Dataset, Split } from "../data/dataset.ts";
 import type { Model } from "../nn/model.ts";
 import type { Closable, WorkerPool } from "../train/pool.ts";
@@ -8,6 +10,7 @@ import { type Algorithm, updateLength } from "./algorithm.ts";
 import type { ClientHost } from "./client-host.ts";
 import type { ClientStore } from "./client-store.ts";
 import type { ServerHost } from "./gkt/server-host.ts";
+import { parseInterventions } from "./interventions.ts";
 import type { FederatedOptions } from "./options.ts";
 import type { Population } from "./population.ts";
 import { builtIn, kindOf } from "./registry.ts";
@@ -32,6 +35,9 @@ export interface Federation extends Arrangement {
   dataset: Dataset;
   validation?: Split;
   store: ClientStore;
+  /** Someone who watches the run, and may steer it. */
+  viewer?: { pause: PauseSignal; changes: Omit<Intervention, "round">[] };
+  stop: StopSignal;
   emit: Emit;
 }
 
@@ -46,7 +52,14 @@ export function requireCoherent({ model, algorithm, population, options }: Arran
   const groups = `${formatCount(shards.length / clusterSize)} ${clusterSize > 1 ? "clusters" : "clients"}`;
   const held = 4 * updateLength(model, algorithm) * cohortSize;
   const compressed = compression !== "none";
+  const stray = parseInterventions(options.interventions).find(
+    ({ round, client }) => round < 1 || client >= shards.length,
+  );
   const refusals: [unknown, string][] = [
+    [
+      stray,
+      `--interventions names round ${stray?.round} and client ${stray?.client}. Rounds count from 1, and clients from 0 to ${shards.length - 1}.`,
+    ],
     [
       !algorithm.pooled && shards.length % options.splitFactor !== 0,
       `${formatCount(shards.length)} clients do not make whole clusters of --split-factor ${options.splitFactor}. Give --num-clusters.`,
@@ -89,7 +102,7 @@ export function requireCoherent({ model, algorithm, population, options }: Arran
     ],
     [algorithm.fullBatch && options.nesterov, `${name} takes one plain step, so --nesterov does not apply.`],
     [
-      (kind || name === "local") && options.attackers > 0 && options.attack !== "label-flip",
+      (kind || name === "local") && options.attack !== "label-flip",
       `With ${name}, no client sends a whole update, so the only --attack is label-flip.`,
     ],
     [masked && combine, `${name} needs each client's update, and --secure-aggregation reveals only their sum.`],

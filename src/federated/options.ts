@@ -37,6 +37,7 @@ export interface FederatedOptions extends Recipe, OptimizerOptions {
   attackers: number;
   attack: "label-flip" | "sign-flip" | "noise" | "nan";
   attackScale: number;
+  interventions?: string;
 
   dpClip?: number;
   dpNoise: number;

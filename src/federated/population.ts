@@ -1,5 +1,6 @@
 // Who takes part in each round, and when. Time is simulated, so that it is the same on every machine.
 
+import type { Intervention } from "../core/events.ts";
 import { minBy, range, sum } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { batchesOf } from "../data/sampler.ts";
@@ -40,6 +41,7 @@ export class Population {
   /** `--num-selected` counts groups of this many clients. */
   readonly clusterSize: number;
   simulatedSeconds = 0;
+  private readonly offline = new Set<number>();
   /** In an asynchronous run, the clients at work. */
   private readonly working = new Map<number, { start: Weights; round: number; until: number; drops: boolean }>();
 
@@ -55,6 +57,12 @@ export class Population {
     );
     this.clusterSize = Math.min(options.splitFactor ?? 1, shards.length);
     this.cohortSize = Math.min((options.numSelected ?? shards.length) * this.clusterSize, this.active.length);
+  }
+
+  apply({ client, change }: Omit<Intervention, "round">): void {
+    const marked = change === "offline" || change === "online" ? this.offline : this.attackers;
+    if (change === "offline" || change === "attack") marked.add(client);
+    else marked.delete(client);
   }
 
   samplesOf(clients: readonly number[]): number {
@@ -137,7 +145,10 @@ export class Population {
   }
 
   private dropsOut(client: number, round: number): boolean {
-    return new Random(this.options.seed, "dropout", round, client).uniform() < this.options.dropout;
+    return (
+      this.offline.has(client) ||
+      new Random(this.options.seed, "dropout", round, client).uniform() < this.options.dropout
+    );
   }
 
   private draw(clients: number[], count: number, ...purpose: (string | number)[]): number[] {

@@ -62,15 +62,15 @@ export const ALGORITHMS: Record<string, Entry> = {
       "serverPatience",
     ],
     // Stems that move fast drift apart, and the server then learns to tell the clients apart in place of the classes.
-    defaults: { lr: 0.01, serverLr: 0.05, schedule: "cosine", keepMomentum: true },
+    defaults: { lr: 0.01, serverLr: 0.05, schedule: "cosine", keepMomentum: true, attack: "label-flip" },
   },
-  feddct: { create: fedDct, kind: "clustered", defaults: { splitFactor: 2, keepMomentum: true } },
-  splitfed: { create: splitFed, kind: "split" },
+  feddct: { create: fedDct, kind: "clustered", defaults: { splitFactor: 2, keepMomentum: true, attack: "label-flip" } },
+  splitfed: { create: splitFed, kind: "split", defaults: { attack: "label-flip" } },
   central: {
     create: central,
     ignores: ["clients", "partition", "alpha", "partitionFile", "numClusters", "fixedCluster"],
   },
-  local: { create: local },
+  local: { create: local, defaults: { attack: "label-flip" } },
 };
 
 /** Undefined for the path of a user's module. */

@@ -1,11 +1,13 @@
 import { isError, RunError } from "../core/errors.ts";
 import { formatList } from "../core/format.ts";
 import { sharedArray, sum } from "../core/math.ts";
+import { pausePeriod } from "../core/pause.ts";
 import { learningRateAt } from "../nn/schedules.ts";
 import { diverged } from "../train/divergence.ts";
 import { ProgressMeter } from "../train/progress.ts";
 import type { Finished, Interval } from "./client-host.ts";
 import type { Federation } from "./federation.ts";
+import { parseInterventions } from "./interventions.ts";
 import type { Arrival } from "./population.ts";
 import type { Accepted, Monitor, Protocol, Round } from "./protocol.ts";
 import { type Bytes, Traffic } from "./traffic.ts";
@@ -62,17 +64,41 @@ export class Server {
   }
 
   async run(): Promise<void> {
-    const { options, emit } = this.federation;
+    const { options, population, emit } = this.federation;
     try {
       emit({ event: "baseline", ...(await this.protocol.baseline(this.monitor)) });
-      while (this.round < options.rounds) await this.runRound(this.round + 1);
+      while (this.round < options.rounds) {
+        await this.waitWhilePaused();
+        this.intervene(this.round + 1);
+        await this.runRound(this.round + 1);
+      }
     } catch (error) {
-      if (options.attackers === 0 || !isError(error, "DivergenceError")) throw error;
+      if (population.attackers.size === 0 || !isError(error, "DivergenceError")) throw error;
       throw new RunError(
         `${error.message} Or the attack has succeeded: lower --attack-scale, or use a robust algorithm.`,
       );
     } finally {
       this.meter.close();
+    }
+  }
+
+  private async waitWhilePaused(): Promise<void> {
+    const { viewer, stop } = this.federation;
+    while (viewer && !viewer.pause.mayBegin()) {
+      stop.throwIfRequested();
+      this.meter.describe = () => ({ activity: `Paused before round ${this.round + 1}`, paused: true });
+      this.meter.restartClock();
+      await pausePeriod();
+    }
+  }
+
+  /** A viewer's changes are reported like those of `--interventions`, so that the option can replay them. */
+  private intervene(round: number): void {
+    const { population, options, viewer, emit } = this.federation;
+    const planned = parseInterventions(options.interventions).filter((planned) => planned.round === round);
+    for (const change of [...planned, ...(viewer?.changes.splice(0) ?? [])]) {
+      population.apply(change);
+      emit({ event: "intervention", ...change, round });
     }
   }
 
@@ -163,6 +189,7 @@ export class Server {
         ...routeOf(client),
         counters: meter.counters,
         clientProgress,
+        sketches: this.federation.viewer !== undefined,
       });
       const result = worker.finish(ticket).then((finished) => {
         for (const member of members) training.delete(member);
@@ -190,6 +217,7 @@ export class Server {
         samples: population.samplesOf([member]),
         trainLoss,
         trainAccuracy,
+        sketch: index === 0 ? sent.sketch : undefined,
         ...bytes[index],
       });
     });

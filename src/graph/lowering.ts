@@ -2,7 +2,7 @@ import { divideUp, minBy } from "../core/math.ts";
 import { type Access, type Shader, specialise, TEXTURE_WIDTH } from "../gpu/shader.ts";
 import type { Defines } from "../gpu/template.ts";
 import type { Arena } from "./arena.ts";
-import type { Graph, Tensor } from "./graph.ts";
+import type { Graph, Node, Tensor } from "./graph.ts";
 import type { Situation } from "./products/variants.ts";
 import { type Allocation, ArenaLayout, cut, type Piece, rowsPerFixedPiece, rowsThatFit } from "./storage.ts";
 import type { KernelProfile, Target } from "./target.ts";
@@ -78,6 +78,8 @@ export class Lowering {
   readonly instructions: Instruction[] = [];
   /** Each matrix product and convolution, under its key, with the name of the variant that computes it. */
   readonly products = new Map<string, { situation: Situation; variant: string }>();
+  /** The node that emitted each instruction. */
+  readonly origins = new Map<Instruction, Node>();
   readonly profile: KernelProfile;
   readonly limitBytes: number;
   /** All batched tensors are cut at the same samples, so piece i of an input makes piece i of the output. */
@@ -100,7 +102,11 @@ export class Lowering {
     ];
     const pieces = divideUp(graph.batchCapacity, minBy(bounds, Number));
     this.samplesPerPiece = divideUp(graph.batchCapacity, pieces);
-    for (const node of graph.nodes) node.lower(this);
+    for (const node of graph.nodes) {
+      const first = this.instructions.length;
+      node.lower(this);
+      for (const instruction of this.instructions.slice(first)) this.origins.set(instruction, node);
+    }
   }
 
   pieces(tensor: Tensor): Piece[] {

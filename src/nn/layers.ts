@@ -49,6 +49,8 @@ export interface ConvOptions extends ConvolutionOptions {
   initialiser?: Initialiser;
 }
 
+export type LayerKind = "convolution" | "linear" | "norm";
+
 /** How a model is being traced. */
 export interface Trace {
   mode: "training" | "evaluation";
@@ -58,6 +60,8 @@ export interface Trace {
   syncBn?: boolean;
   /** Gets the stem's features, and returns what the body is to see. */
   atCut?(features: Tensor): Tensor;
+  /** Hears of each layer, with its output. */
+  onLayer?(name: string, kind: LayerKind, y: Tensor): void;
 }
 
 /** The layers that have variables. Each takes its name in PyTorch's state_dict. */
@@ -80,7 +84,7 @@ export class Layers {
       torchShape: [filters, channels, size, size],
     });
     const y = conv2d(x, weight, geometry);
-    return bias ? addBias(y, this.variable(`${name}.bias`, [filters], standard)) : y;
+    return this.report(name, "convolution", bias ? addBias(y, this.variable(`${name}.bias`, [filters], standard)) : y);
   }
 
   /** Flattens all of x but the batch. */
@@ -95,7 +99,8 @@ export class Layers {
     const weight = this.variable(`${name}.weight`, [outputs, ...features], initialisers.weight ?? standard, {
       torchShape: [outputs, product(features)],
     });
-    return addBias(linear(x, weight), this.variable(`${name}.bias`, [outputs], initialisers.bias ?? standard));
+    const y = addBias(linear(x, weight), this.variable(`${name}.bias`, [outputs], initialisers.bias ?? standard));
+    return this.report(name, "linear", y);
   }
 
   /** Batch norm or group norm, as the model has chosen. */
@@ -105,16 +110,24 @@ export class Layers {
       gamma: this.variable(`${name}.weight`, shape, constant(initialScale)),
       beta: this.variable(`${name}.bias`, shape, constant(0)),
     };
-    if (this.owner.norm === "group") return groupNorm(x, shape[0] % GROUPS === 0 ? GROUPS : 1, affine);
+    if (this.owner.norm === "group")
+      return this.report(name, "norm", groupNorm(x, shape[0] % GROUPS === 0 ? GROUPS : 1, affine));
     const state = {
       ...affine,
       runningMean: this.variable(`${name}.running_mean`, shape, constant(0), { arena: "statistics" }),
       runningVariance: this.variable(`${name}.running_var`, shape, constant(1), { arena: "statistics" }),
     };
     const { mode, prefix, syncBn } = this.trace;
-    return mode === "training"
-      ? batchNormTraining(x, state, syncBn ? prefix + name : undefined)
-      : batchNormEvaluation(x, state);
+    const y =
+      mode === "training"
+        ? batchNormTraining(x, state, syncBn ? prefix + name : undefined)
+        : batchNormEvaluation(x, state);
+    return this.report(name, "norm", y);
+  }
+
+  private report(name: string, kind: LayerKind, y: Tensor): Tensor {
+    this.trace.onLayer?.(this.trace.prefix + name, kind, y);
+    return y;
   }
 
   private variable(

@@ -58,7 +58,7 @@ export class Model {
   forward(
     images: Tensor,
     mode: Trace["mode"],
-    { branch = 0, ...trace }: { branch?: number } & Pick<Trace, "atCut" | "syncBn"> = {},
+    { branch = 0, ...trace }: { branch?: number } & Pick<Trace, "atCut" | "onLayer" | "syncBn"> = {},
   ): Tensor {
     const prefix = this.branches > 1 ? `models.${branch}.` : "";
     return this.architecture(new Layers(this, images.graph, { ...trace, mode, prefix }), images, this.classes);

@@ -14,7 +14,7 @@ export async function findShortcomings(): Promise<Shortcoming[]> {
     [
       !navigator.gpu,
       "This browser has no WebGPU.",
-      "Use a current Chrome, Edge, Firefox or Safari. On Linux, start Chrome with --enable-unsafe-webgpu.",
+      "Use a current Chrome, Edge, Firefox or Safari. On Linux, start Chrome with --enable-unsafe-webgpu, or set dom.webgpu.enabled in Firefox's about:config.",
     ],
     [
       Boolean(navigator.gpu) && !(await navigator.gpu.requestAdapter().catch(() => null)),

@@ -62,7 +62,7 @@ export class Rank {
     stepper.startMeasuring();
     this.lastReport.ms = performance.now();
     for (let first = true; ; first = false) {
-      const began = { ms: performance.now(), step: this.position.step };
+      const began = { ms: performance.now() - stepper.pausedMs, step: this.position.step };
       const stopped = !(await this.trainEpoch());
       const { step, epoch } = this.position;
       const totals = await this.sumOverRanks(await trainer.read(this.own));
@@ -70,7 +70,7 @@ export class Rank {
       requireFiniteWeights(this.own, this.when);
       // A stop between epochs leaves nothing new to evaluate.
       const metrics = (step > began.step || first) && !this.recipe.synthetic ? await this.evaluate() : undefined;
-      const seconds = (performance.now() - began.ms) / 1000;
+      const seconds = (performance.now() - stepper.pausedMs - began.ms) / 1000;
       const skippedSteps = trainer.steps.lossScale && totals.skippedSteps;
       if (skippedSteps && 2 * skippedSteps > step - began.step) {
         await this.announce({

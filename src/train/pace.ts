@@ -10,7 +10,12 @@ const STEP_FLOPS = { software: 4e10, hardware: 1e12 };
 const LEAST_MS = 700;
 
 /** The FLOPs a second at which a model trains, from a few steps on blank input. A heavy model gets a smaller batch. */
-export async function measurePace(gpu: Gpu, model: Model, settings: TrainerSettings): Promise<number> {
+export async function measurePace(
+  gpu: Gpu,
+  model: Model,
+  settings: TrainerSettings,
+  interrupt: () => void,
+): Promise<number> {
   const flopsPerSample = TRAINING_PASSES * model.flopsPerSample;
   const affordable = Math.floor(STEP_FLOPS[gpu.capabilities.software ? "software" : "hardware"] / flopsPerSample);
   const batchSize = clamp(affordable, 1, Math.min(settings.batchSize, settings.largestPart ?? settings.batchSize));
@@ -22,8 +27,9 @@ export async function measurePace(gpu: Gpu, model: Model, settings: TrainerSetti
     syncBn: false,
   });
   const split = { images: new Uint8Array(4 * product(model.imageShape)), labels: new Uint32Array(1) };
-  const step = { split, samples: range(batchSize).fill(0), learningRate: 0, exchange: async () => {} };
+  const step = { split, samples: range(batchSize).fill(0), learningRate: 0, exchange: async () => {}, interrupt };
   try {
+    interrupt();
     await trainer.load(model.emptyWeights({ shared: false }));
     await trainer.step(step);
     await trainer.read();
@@ -31,6 +37,7 @@ export async function measurePace(gpu: Gpu, model: Model, settings: TrainerSetti
       const began = performance.now();
       for (let done = 0; done < steps; done++) await trainer.step(step);
       await trainer.read();
+      interrupt();
       const ms = performance.now() - began;
       if (ms >= LEAST_MS) return (1000 * steps * batchSize * flopsPerSample) / ms;
     }

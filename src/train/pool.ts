@@ -116,6 +116,13 @@ export class WorkerPool<Service extends Closable> {
     for (const waiter of this.waiting) waiter.settleIfDone();
   }
 
+  /** Ends a worker as a crash would. */
+  kill(worker: number): void {
+    this.platform.releaseWorker(this.workers[worker]);
+    this.fail(new RunError(`Worker ${worker} was killed. Only a run with --elastic can go on without it.`), worker);
+    this.lost.add(worker);
+  }
+
   /** Fails the calls in progress, and all later ones, with `error`. */
   abandon(error: Error): void {
     this.failure ??= error;

@@ -15,7 +15,7 @@ export function count(counter: Int32Array, samples: number, index = 0): void {
 /** Reads a run's counters several times a second, and reports how far it has come and how long is left. */
 export class ProgressMeter {
   readonly counters: Counters = { trained: sharedArray(Int32Array, 1), evaluated: sharedArray(Int32Array, 1) };
-  describe: () => Pick<ProgressEvent, "activity" | "clients"> = () => ({ activity: "Starting" });
+  describe: () => Pick<ProgressEvent, "activity" | "clients" | "paused"> = () => ({ activity: "Starting" });
   private readonly timer: ReturnType<typeof setInterval>;
   private readonly totalWork: number;
   private readonly done = { trained: 0, evaluated: 0 };
@@ -40,6 +40,11 @@ export class ProgressMeter {
     const left = Math.max(0, this.totalWork - now.work);
     const secondsLeft = now.work > work ? (left * (now.ms - ms)) / (now.work - work) / 1000 : undefined;
     this.emit({ event: "progress", fraction: 1 - left / this.totalWork, secondsLeft, ...this.describe() });
+  }
+
+  /** After a pause, which says nothing of the rate. */
+  restartClock(): void {
+    this.origin = undefined;
   }
 
   close(): void {

@@ -1,6 +1,7 @@
 import { isError } from "../core/errors.ts";
 import type { Communication } from "../core/events.ts";
 import { sum } from "../core/math.ts";
+import { pausePeriod } from "../core/pause.ts";
 import { Random } from "../core/random.ts";
 import type { Remainder } from "../data/sampler.ts";
 import { Replica, type ReplicaSettings } from "./replica.ts";
@@ -17,11 +18,13 @@ export interface RankRecipe extends Recipe, ReplicaSettings {
   commitEvery: number;
 }
 
-const STOPPING = -1;
+const [STOPPING, PAUSING] = [-1, -2];
 
 /** A worker as a data-parallel rank, in one group. */
 export class RankStepper {
   readonly replica: Replica;
+  /** Spent in a viewer's pauses. */
+  pausedMs = 0;
   private since = { ms: performance.now(), seconds: 0, bytes: 0, simulatedSeconds: 0 };
 
   constructor(
@@ -39,10 +42,10 @@ export class RankStepper {
     coWeight?: number;
   }): Promise<number | undefined> {
     const { trainer, group, dataset, stop, outbox } = this.context;
-    const began = performance.now();
     try {
-      const counts = await this.replica.muster(stop.reason ? STOPPING : step.samples.length);
+      const counts = await this.muster(step.samples.length);
       if (counts.includes(STOPPING)) return undefined;
+      const began = performance.now();
       await trainer.step({
         ...step,
         ...this.replica.hooksFor(counts),
@@ -57,6 +60,19 @@ export class RankStepper {
     } catch (error) {
       if (isError(error, "AbortedError")) return undefined;
       throw error;
+    }
+  }
+
+  /** Rank 0 alone heeds a pause, and the others wait with it, so that none takes it for a stall. */
+  private async muster(samples: number): Promise<number[]> {
+    const { group, stop, pause } = this.context;
+    for (;;) {
+      const began = performance.now();
+      const held = group.rank === 0 && pause?.mayBegin() === false;
+      const counts = await this.replica.muster(stop.reason ? STOPPING : held ? PAUSING : samples);
+      if (!counts.includes(PAUSING) || counts.includes(STOPPING)) return counts;
+      await pausePeriod();
+      this.pausedMs += performance.now() - began;
     }
   }
 

@@ -1,5 +1,6 @@
 import type { ProcessGroup } from "../collective/process-group.ts";
 import type { RunEvent } from "../core/events.ts";
+import type { PauseSignal } from "../core/pause.ts";
 import type { StopSignal } from "../core/stop.ts";
 import type { Dataset } from "../data/dataset.ts";
 import type { CoTrainingSchedule, Schedule } from "../nn/schedules.ts";
@@ -33,5 +34,6 @@ export interface WorkerContext {
   group: ProcessGroup;
   dataset: Dataset;
   stop: StopSignal;
+  pause?: PauseSignal;
   outbox: Outbox;
 }

@@ -1,126 +1,260 @@
 import { html, nothing, type TemplateResult } from "lit";
-import { messageOf } from "../core/errors.ts";
-import type { AdapterSummary } from "../core/events.ts";
+import { keyed } from "lit/directives/keyed.js";
+import { type AdapterSummary, eventsOf, type RunEvent } from "../core/events.ts";
 import { formatAdapter } from "../core/format.ts";
+import { OPTIONS } from "../experiment/options.ts";
+import { PRESETS } from "../experiment/presets.ts";
+import type { Experiment } from "../experiment/resolve.ts";
 import type { RunRecord } from "../experiment/run-record.ts";
 import { findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
 import { browserPlatform } from "../platform/browser.ts";
 import { findShortcomings, type Shortcoming } from "../platform/browser-support.ts";
-import { RunStore } from "../platform/run-store.ts";
-import { download, ShoalElement } from "./element.ts";
-import { historyView } from "./history.ts";
+import { type Checked, check, type Draft, repeatOf } from "./draft.ts";
+import { ShoalElement } from "./element.ts";
+import "./laptop-check.ts";
+import { LESSONS, type LessonName } from "./lessons/lessons.ts";
+import { PlaybackController } from "./lessons/playback-controller.ts";
+import { casesOf, lessonMenu, lessonView } from "./lessons/view.ts";
+import { decodeLink, encodeLink } from "./link.ts";
+import "./model/view.ts";
 import "./options-form.ts";
-import type { Submission } from "./options-form.ts";
-import { offerDriver } from "./page-driver.ts";
+import { isDriven, offerDriver } from "./page-driver.ts";
+import { PreviewController } from "./preview-controller.ts";
+import { hasWeights, runActions } from "./run-actions.ts";
 import { RunController } from "./run-controller.ts";
 import { runView } from "./run-view.ts";
+import { HistoryController } from "./runs/history-controller.ts";
+import "./runs/view.ts";
+import { transportBar } from "./transport-bar.ts";
+
+/** For the preview of an allreduce, until the estimate has the model's size. */
+const SOME_PARAMETERS = 20_000;
 
 class App extends ShoalElement {
   private readonly controller = new RunController(this);
-  private readonly store = new RunStore();
-  private shortcomings: Shortcoming[] = [];
+  private readonly preview = new PreviewController(this);
+  private readonly history = new HistoryController(this);
+  private readonly playback = new PlaybackController(this);
+  private draft: Draft = decodeLink("").draft;
+  private checked: Checked = check(this.draft);
+  /** The latest draft that was valid, so that the picture stays while a number is being typed. */
+  private previewed?: Experiment;
+  private previewEvents: RunEvent[] = [];
+  private notices: string[] = [];
+  private shortcomings?: Shortcoming[];
   private adapter?: AdapterSummary;
-  private runs: RunRecord[] = [];
-  /** A stored run that is shown in place of the latest. */
+  /** A run that is shown in place of the preview. */
   private chosen?: RunRecord;
-  private storageProblem?: string;
+  private selected?: number;
+  private queue: Experiment[] = [];
+  private lessonRuns: RunRecord[] = [];
+  private checking = false;
 
   override connectedCallback(): void {
     super.connectedCallback();
     offerDriver(this.controller);
     addEventListener("beforeunload", (event) => this.controller.running && event.preventDefault());
+    addEventListener("hashchange", () => this.openLink());
+    this.openLink();
     this.findSupport();
-    this.changeHistory(async () => {});
+    this.history.refresh();
   }
 
   override render(): TemplateResult {
-    const { controller } = this;
-    const shown = this.chosen ?? controller.record;
-    const history = { show: (run: RunRecord) => this.show(run), remove: (run: RunRecord) => this.forget(run) };
+    const { controller, preview, history, playback, draft, checked } = this;
+    const shown = playback.record ?? this.chosen ?? (controller.running ? controller.record : undefined);
+    const latest = shown !== undefined && shown === controller.record;
+    const blocked = this.shortcomings?.length !== 0 || !checked.experiment;
+    const scene = {
+      record: shown,
+      events: shown?.events ?? this.previewEvents,
+      progress: latest ? controller.progress : playback.progress,
+      controls: latest ? controller.controls : undefined,
+      spans: latest ? controller.spans : [],
+      dataset: preview.dataset,
+      parameters: preview.estimate?.models[0].parameters ?? SOME_PARAMETERS,
+      selected: this.selected,
+      select: (client?: number) => this.change({ selected: client }),
+      actions: playback.record ? html`<b>Recording</b>` : shown && this.actions(shown, latest),
+    };
+    const transport = {
+      controller,
+      preview,
+      blocked,
+      unit: PRESETS[draft.preset].command === "train" ? ("step" as const) : ("round" as const),
+      problem: checked.problem,
+      queued: this.queue.length,
+      start: () => this.run(checked.experiment ? [checked.experiment] : []),
+      stop: () => {
+        this.queue = [];
+        controller.stop();
+      },
+    };
     return html`<header class="masthead">
         <h1><img src="./icon.svg" alt="" />Shoal</h1>
-        <p>Train one neural network across many clients, here in your browser.</p>
-        <p id="adapter">${this.adapter ? `Adapter: ${formatAdapter(this.adapter)}` : ""}</p>
+        <p>Watch many computers train one neural network, for real, here in your browser.</p>
+        <nav class="actions" aria-label="For a class">
+        ${lessonMenu(draft)}
+        <button id="check" ?disabled=${controller.running} @click=${() => this.change({ checking: true })}>Check this laptop</button>
+        <button id="projector" aria-pressed=${Boolean(draft.projector)} @click=${() => this.setProjector(!draft.projector)}>Projector mode</button>
+        </nav>
       </header>
-      <shoal-options-form
-        ?running=${controller.running}
-        ?stopping=${controller.stopping}
-        ?blocked=${this.shortcomings.length > 0}
-        @run=${({ detail }: CustomEvent<Submission>) => this.run(detail)}
-        @stop=${() => controller.stop()}
-      ></shoal-options-form>
+      <aside class="panel" aria-label="Controls">
+        ${transportBar(transport)}
+        <shoal-options-form .draft=${draft} .checked=${checked} ?locked=${controller.running} ?blocked=${blocked}
+          @draft=${({ detail }: CustomEvent<Draft>) => this.edit(detail)} @sweep=${({ detail }: CustomEvent<Experiment[]>) => this.run(detail)}
+        ></shoal-options-form>
+      </aside>
       <main>
-        ${this.shortcomings.map(({ missing, remedy }) => html`<p class="problem" role="alert"><b>${missing}</b> ${remedy}</p>`)}
-        ${shown ? runView(shown, this.chosen ? undefined : controller.progress, this.actions(shown)) : this.welcome()}
-        ${this.storageProblem ? html`<p class="notice" role="alert">${this.storageProblem}</p>` : nothing}
-        ${historyView(this.runs, shown?.id, history)}
-      </main>`;
+        ${this.shortcomings?.map(({ missing, remedy }) => html`<p class="problem" role="alert"><b>${missing}</b> ${remedy}</p>`)}
+        ${this.notices.map((problem) => html`<p class="notice link-problem" role="alert">${problem}</p>`)}
+        ${this.checking ? html`<shoal-laptop class="panel" @close=${() => this.change({ checking: false })}></shoal-laptop>` : nothing}
+        ${draft.lesson ? this.lesson(draft.lesson) : nothing}
+        ${runView(scene)}
+        ${controller.record && this.model(controller.record, shown !== undefined && !latest)}
+        ${history.problem ? html`<p class="notice" role="alert">${history.problem}</p>` : nothing}
+        <shoal-runs .runs=${history.runs} .ticked=${history.ticked} .shownId=${shown?.id}
+          @show=${({ detail }: CustomEvent<RunRecord>) => this.show(detail)}
+          @tick=${({ detail }: CustomEvent<RunRecord>) => history.toggle(detail)}
+          @remove=${({ detail }: CustomEvent<RunRecord>) => this.forget(detail)}
+        ></shoal-runs>
+      </main>
+      <footer class="hint">
+        <span id="adapter-name">${this.adapter ? `Adapter: ${formatAdapter(this.adapter)}.` : ""}</span> Nothing leaves this computer.
+        The sample pictures are from Fashion-MNIST, © 2017 Zalando SE (<a href="./fashion-mnist/LICENSE.txt">MIT licence</a>).
+      </footer>`;
   }
 
-  private welcome(): TemplateResult {
-    return html`<section class="panel welcome">
-      <h2>Press Run to watch ten clients train one model</h2>
-      <ol>
-        <li><b>Share out the data.</b> Each client gets some of 6,000 pictures of clothes, in its own mix of classes.</li>
-        <li><b>Train apart.</b> In every round, each client trains a copy of a small ResNet on its own pictures.</li>
-        <li><b>Average.</b> The server averages the copies, and tests the result on 1,000 pictures that no client has.</li>
-      </ol>
-      <p class="hint">
-        The pictures are from Fashion-MNIST, © 2017 Zalando SE (<a href="./fashion-mnist/LICENSE.txt">MIT licence</a>).
-        Nothing leaves this computer.
-      </p>
-    </section>`;
+  private change(changes: { selected?: number; chosen?: RunRecord; checking?: boolean }): void {
+    Object.assign(this, changes);
+    this.requestUpdate();
   }
 
-  private actions(shown: RunRecord): TemplateResult {
+  private lesson(name: LessonName): TemplateResult {
+    const run = () => this.run(casesOf(LESSONS[name], this.draft));
+    const able = this.shortcomings?.length === 0;
+    return lessonView({
+      name,
+      projector: this.draft.projector,
+      runs: this.lessonRuns,
+      playback: this.playback,
+      busy: this.controller.running,
+      run: able ? run : undefined,
+    });
+  }
+
+  private model({ id, events }: RunRecord, hidden: boolean): unknown {
+    const { outcome } = this.controller;
+    if (!hasWeights(outcome)) return nothing;
+    return keyed(
+      id,
+      html`<shoal-model class="panel" ?hidden=${hidden} .outcome=${outcome} .data=${outcome.trained?.dataset} .options=${outcome.trained?.options} .kernels=${eventsOf(events, "plan")[0]?.kernels}></shoal-model>`,
+    );
+  }
+
+  private actions(shown: RunRecord, latest: boolean): unknown {
     const { record, outcome, running } = this.controller;
-    const saveWeights = async (): Promise<void> =>
-      outcome && download("model.safetensors", await outcome.safetensors());
     if (running)
-      return this.chosen ? html`<button @click=${() => this.show(record)}>Back to the live run</button>` : html``;
-    const partition = shown.id === record?.id ? outcome?.partition : undefined;
-    return html`${partition ? html`<button @click=${() => download("partition.json", partition)}>Save partition</button>` : nothing}
-      <button @click=${() => download("run.json", JSON.stringify(shown))}>Save record</button>
-      ${outcome?.done.accuracy !== undefined && shown.id === record?.id ? html`<button @click=${saveWeights}>Save weights</button>` : nothing}`;
+      return latest ? nothing : html`<button @click=${() => this.show(record)}>Back to the live run</button>`;
+    const tuned = shown.events.some((event) => event.event === "start" && event.command === "tune");
+    return tuned ? nothing : runActions(shown, latest ? outcome : undefined, () => this.repeat(shown));
+  }
+
+  private repeat(run: RunRecord): void {
+    const { draft, lacking } = repeatOf(run, this.draft);
+    this.edit(draft);
+    this.notices = lacking.map(
+      (name) => `That run had a file for “${OPTIONS[name].label}”. Choose it again, under “More options”.`,
+    );
+  }
+
+  private openLink(): void {
+    const { draft, problems } = decodeLink(location.hash);
+    this.edit(draft, false);
+    this.notices = problems;
+  }
+
+  private async edit(draft: Draft, remember = true): Promise<void> {
+    if (draft.lesson !== this.draft.lesson) {
+      this.lessonRuns = [];
+      this.playback.clear();
+    }
+    [this.draft, this.checked, this.notices] = [draft, check(draft), []];
+    this.setProjector(draft.projector, remember);
+    this.previewed = this.checked.experiment ?? this.previewed;
+    if (!this.controller.running) this.chosen = undefined;
+    const redraw = (): void => {
+      this.previewEvents = this.previewed ? this.preview.eventsOf(this.previewed) : [];
+      this.requestUpdate();
+    };
+    redraw();
+    if (isDriven()) return;
+    this.estimate();
+    await this.preview.load(draft.inputs);
+    redraw();
+  }
+
+  private estimate(): void {
+    const able = this.shortcomings?.length === 0 && !this.controller.running && !isDriven();
+    this.preview.estimateSoon(able ? this.checked.experiment : undefined, this.draft.inputs);
+  }
+
+  private setProjector(projector = false, remember = true): void {
+    this.draft = { ...this.draft, projector };
+    document.documentElement.toggleAttribute("data-projector", projector);
+    if (remember) window.history.replaceState(null, "", encodeLink(this.draft));
+    this.requestUpdate();
   }
 
   private async findSupport(): Promise<void> {
     this.shortcomings = await findShortcomings();
     this.adapter = await findAdapter("high-performance").then(summarizeAdapter, () => undefined);
+    this.toggleAttribute("data-software", this.adapter?.software === true);
+    this.estimate();
     this.requestUpdate();
   }
 
-  private async run({ experiment, inputs }: Submission): Promise<void> {
-    this.chosen = undefined;
-    // The record holds the message of a failure, and the view shows it.
-    await this.controller.start(experiment, inputs, browserPlatform()).catch(() => {});
-    const { record } = this.controller;
-    if (record?.events.some(({ event }) => event === "model")) await this.changeHistory(() => this.store.save(record));
+  /** One after another. Several are compared as they end. */
+  private async run(experiments: Experiment[]): Promise<void> {
+    const { controller, history } = this;
+    const inputs = { ...this.draft.inputs };
+    const { lessonRuns } = this;
+    this.queue = [...experiments];
+    this.playback.clear();
+    this.preview.estimateSoon();
+    if (experiments.length > 1) history.ticked = [];
+    let paused = false;
+    for (let experiment = this.queue.shift(); experiment; experiment = this.queue.shift()) {
+      this.chosen = undefined;
+      // The record holds the message of a failure, and the view shows it.
+      const ended = controller.start(experiment, inputs, browserPlatform()).catch(() => {});
+      const { controls } = controller;
+      controller.pause(paused);
+      await ended;
+      paused = controls?.pause.paused ?? false;
+      const { record } = controller;
+      this.chosen ??= record;
+      if (!record?.events.some(({ event }) => event === "model")) continue;
+      lessonRuns.push(record);
+      if (experiments.length > 1) history.toggle(record);
+      const saved = history.save(record);
+      if (this.queue.length === 0) await saved;
+    }
+    this.estimate();
+    this.requestUpdate();
   }
 
   private show(run?: RunRecord): void {
-    this.chosen = run?.id === this.controller.record?.id ? undefined : run;
-    this.requestUpdate();
+    const { record } = this.controller;
+    this.playback.clear();
+    this.change({ chosen: run?.id === record?.id ? record : run, selected: undefined });
     scrollTo({ top: 0 });
   }
 
-  private forget({ id }: RunRecord): void {
+  private forget(run: RunRecord): void {
     if (!confirm("Delete this run from the history?")) return;
-    if (this.chosen?.id === id) this.chosen = undefined;
-    this.changeHistory(() => this.store.remove(id));
-  }
-
-  private async changeHistory(change: () => Promise<void>): Promise<void> {
-    try {
-      await change();
-      const { runs, unreadable } = await this.store.list();
-      this.runs = runs;
-      this.storageProblem =
-        unreadable > 0 ? `${unreadable} of the stored runs need a newer Shoal, and are not listed.` : undefined;
-    } catch (error) {
-      this.storageProblem = `This browser cannot store runs (${messageOf(error)}). Use “Save record” to keep one.`;
-    }
-    this.requestUpdate();
+    if (this.chosen?.id === run.id) this.chosen = undefined;
+    this.history.remove(run);
   }
 }
 

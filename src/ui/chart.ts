@@ -8,6 +8,9 @@ export interface Series {
   /** A CSS custom property. */
   colour: string;
   points: Point[];
+  dash?: number[];
+  /** The least and the most at each point. */
+  band?: [Point[], Point[]];
 }
 
 const HEIGHT = 220;
@@ -20,12 +23,13 @@ function legendValue(format: (value: number) => string): uPlot.Series.Value {
   };
 }
 
-class Chart extends ShoalElement {
+export class Chart extends ShoalElement {
   static override properties = {
     heading: {},
     unit: {},
     percent: { type: Boolean },
     end: {},
+    height: {},
     series: { attribute: false },
   };
   declare heading: string;
@@ -35,6 +39,7 @@ class Chart extends ShoalElement {
   /** Where the x axis will end, if that is known. */
   declare end?: number;
   declare series: Series[];
+  declare height?: number;
 
   private plot?: uPlot;
   private drawn = { layout: "", data: "" };
@@ -62,10 +67,16 @@ class Chart extends ShoalElement {
   protected override updated(): void {
     const holder = this.querySelector<HTMLElement>(".plot");
     if (!holder) return;
-    const data = uPlot.join(this.series.map(({ points }) => [points.map(([x]) => x), points.map(([, y]) => y)]));
+    const data = uPlot.join(this.lines.map((points) => [points.map(([x]) => x), points.map(([, y]) => y)]));
     // Progress redraws the page several times a second, and a canvas only when it has to.
     const next = {
-      layout: `${this.unit} ${this.end} ${holder.clientWidth}`,
+      layout: JSON.stringify([
+        this.unit,
+        this.end,
+        holder.clientWidth,
+        this.lines.length,
+        this.series.map(({ label }) => label),
+      ]),
       data: `${data[0].length} ${data.map((row) => row[row.length - 1])}`,
     };
     if (next.layout !== this.drawn.layout) {
@@ -77,6 +88,38 @@ class Chart extends ShoalElement {
     this.drawn = next;
   }
 
+  /** As a PNG, with its heading and its legend. */
+  image(): Promise<Blob | null> {
+    const source = this.querySelector("canvas");
+    const scale = devicePixelRatio;
+    const [top, line] = [32 * scale, 20 * scale];
+    const canvas = Object.assign(document.createElement("canvas"), {
+      width: source?.width,
+      height: top + (source?.height ?? 0) + line * (this.series.length + 0.5),
+    });
+    const context = canvas.getContext("2d");
+    if (!source || !context) return Promise.resolve(null);
+    const fill = (colour: string): void => {
+      context.fillStyle = getComputedStyle(this).getPropertyValue(colour);
+    };
+    fill("--panel");
+    context.fillRect(0, 0, canvas.width, canvas.height);
+    context.drawImage(source, 0, top);
+    context.font = `${14 * scale}px system-ui`;
+    fill("--text");
+    context.fillText(this.heading, line, line);
+    this.series.forEach(({ label, colour }, index) => {
+      fill(colour);
+      context.fillText(`▬ ${label}`, line, top + source.height + line * (index + 0.8));
+    });
+    return new Promise((resolve) => canvas.toBlob(resolve));
+  }
+
+  /** The series, and then the edges of their bands. */
+  private get lines(): Point[][] {
+    return [...this.series.map(({ points }) => points), ...this.series.flatMap(({ band }) => band ?? [])];
+  }
+
   private format(value: number): string {
     return this.percent ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
   }
@@ -84,10 +127,11 @@ class Chart extends ShoalElement {
   private options(width: number): uPlot.Options {
     const colour = (name: string) => (): string => getComputedStyle(this).getPropertyValue(name);
     const axis = { stroke: colour("--muted"), grid: { stroke: colour("--line"), width: 1 }, ticks: { show: false } };
+    const banded = this.series.filter(({ band }) => band);
     const wholeSteps = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7].flatMap((power) => [power, 2 * power, 5 * power]);
     return {
       width,
-      height: HEIGHT,
+      height: this.height ?? HEIGHT,
       cursor: { drag: { x: false }, y: false },
       scales: {
         x: { time: false, range: (_, __, last) => [0, Math.max(1, this.end ?? 0, last ?? 0)] },
@@ -102,12 +146,25 @@ class Chart extends ShoalElement {
         },
       ],
       series: [
-        { label: this.unit, value: legendValue(String) },
-        ...this.series.map(({ label, colour: name }): uPlot.Series => {
+        { label: this.unit, value: legendValue((x) => String(Number(x.toPrecision(6)))) },
+        ...this.series.map(({ label, colour: name, dash }): uPlot.Series => {
           const value = legendValue((y) => this.format(y));
-          return { label, stroke: colour(name), width: 2, spanGaps: true, value };
+          return { label, stroke: colour(name), width: 2, dash, spanGaps: true, value };
         }),
+        ...banded.flatMap(() =>
+          [0, 1].map(() => ({
+            class: "edge",
+            width: 0,
+            stroke: "transparent",
+            spanGaps: true,
+            points: { show: false },
+          })),
+        ),
       ],
+      bands: banded.map(({ colour: name }, index): uPlot.Band => {
+        const least = 1 + this.series.length + 2 * index;
+        return { series: [least + 1, least], fill: () => `${colour(name)()}33` };
+      }),
     };
   }
 }

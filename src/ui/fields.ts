@@ -1,4 +1,4 @@
-import { html, nothing, type TemplateResult } from "lit";
+import { html, noChange, nothing, type TemplateResult } from "lit";
 import { live } from "lit/directives/live.js";
 import { flagOf, OPTIONS, type OptionName } from "../experiment/options.ts";
 
@@ -17,14 +17,14 @@ function control({ name, value, onValue, onFiles }: Field): TemplateResult {
   };
   const help = `${name}-help`;
   if (kind === "path") {
-    return html`<input id=${name} aria-describedby=${help} type="file" ?multiple=${name === "data"} @change=${changed} />`;
+    return html`<input id=${name} aria-describedby=${help} type="file" .value=${value ? noChange : live("")} ?multiple=${name === "data"} @change=${changed} />`;
   }
   if (kind === "boolean") {
     return html`<input id=${name} aria-describedby=${help} type="checkbox" .checked=${live(value)} @change=${changed} />`;
   }
   const text = String(value ?? "");
   if (choices.length === 0) {
-    return html`<input id=${name} aria-describedby=${help} inputmode="decimal" .value=${live(text)} @input=${changed} />`;
+    return html`<input id=${name} aria-describedby=${help} inputmode=${kind === "text" ? "text" : "decimal"} .value=${live(text)} @input=${changed} />`;
   }
   const all = [...new Set([...(OPTIONS[name].default === undefined ? [""] : []), ...choices, text])];
   return html`<select id=${name} aria-describedby=${help} @change=${changed}>
@@ -32,12 +32,20 @@ function control({ name, value, onValue, onFiles }: Field): TemplateResult {
   </select>`;
 }
 
+/** α matters by its order of magnitude, so it can also be dragged along a logarithmic scale. */
+function alphaSlider({ value, onValue }: Field): TemplateResult {
+  const dragged = ({ target }: { target: HTMLInputElement }): void =>
+    onValue(String(Number((10 ** Number(target.value)).toPrecision(2))));
+  return html`<input id="alpha-slider" type="range" min="-2" max="2" step="0.1" aria-label=${OPTIONS.alpha.label} aria-valuetext=${String(value)}
+    .value=${String(Math.log10(Number(value)) || 0)} @input=${dragged} />`;
+}
+
 /** One option of the table, as a labelled control. */
-export function fieldView(field: Field, { explained = true } = {}): TemplateResult {
+export function fieldView(field: Field): TemplateResult {
   const { label, help, type } = OPTIONS[field.name];
-  return html`<div class="field" data-kind=${type.kind} title=${explained ? nothing : help}>
-    <label for=${field.name}>${label}</label>${control(field)}
-    <small id="${field.name}-help" ?hidden=${!explained}>${help}</small>
+  return html`<div class="field" data-kind=${type.kind}>
+    <label for=${field.name}>${label}</label>${control(field)}${field.name === "alpha" ? alphaSlider(field) : nothing}
+    <small id="${field.name}-help">${inPageTerms(help)}</small>
   </div>`;
 }
 

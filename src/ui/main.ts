@@ -2,4 +2,17 @@ import "uplot/dist/uPlot.min.css";
 import "./styles/base.css";
 import "./styles/form.css";
 import "./styles/run.css";
+import "./styles/federation.css";
+import "./styles/parallel.css";
+import "./styles/model.css";
+import "./styles/classroom.css";
+import { startServiceWorker } from "../platform/offline.ts";
 import "./app.ts";
+import { isDriven } from "./page-driver.ts";
+
+function open(): void {
+  document.body.replaceChildren(document.createElement("shoal-app"));
+}
+
+if (isDriven()) open();
+else startServiceWorker().then(open, open);

@@ -23,6 +23,10 @@ function remoteCache(url: string): Cache {
   return { read: ask, write: async (name, body) => void (await ask(name, { method: "PUT", body })) };
 }
 
+export function isDriven(): boolean {
+  return "shoalReport" in window;
+}
+
 /** Lets the command line run this page, if it was the command line that opened it. */
 export function offerDriver(controller: RunController): void {
   const driven: Window & Partial<DrivenWindow> = window;

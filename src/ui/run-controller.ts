@@ -1,11 +1,16 @@
 import type { ReactiveController, ReactiveControllerHost } from "lit";
 import { messageOf } from "../core/errors.ts";
-import { type Emit, isTransient, type ProgressEvent } from "../core/events.ts";
+import { type Emit, isTransient, type ProgressEvent, type SpanEvent } from "../core/events.ts";
 import type { Platform } from "../core/platform.ts";
+import { RunControls } from "../experiment/controls.ts";
 import type { Inputs } from "../experiment/inputs.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import { newRunRecord, type RunRecord } from "../experiment/run-record.ts";
 import { type Outcome, runExperiment } from "../experiment/runner.ts";
+
+const MAX_SPANS = 600;
+/** On a software adapter, drawing takes the cores from the training. */
+const SOFTWARE_REDRAW_MS = 500;
 
 /** Owns the page's one run: starts it, collects its events, and stops it if the page's element goes away. */
 export class RunController implements ReactiveController {
@@ -13,6 +18,10 @@ export class RunController implements ReactiveController {
   progress?: ProgressEvent;
   /** Of the latest run, if it ended well. */
   outcome?: Outcome;
+  /** While a run that the viewer started is going. */
+  controls?: RunControls;
+  /** The latest of rank 0's. */
+  spans: SpanEvent[] = [];
   private abort?: AbortController;
 
   constructor(private readonly host: ReactiveControllerHost) {
@@ -34,15 +43,31 @@ export class RunController implements ReactiveController {
     this.record = record;
     this.outcome = undefined;
     this.abort = new AbortController();
+    this.spans = [];
+    // The command line's runs give the same events here as under Deno.
+    this.controls = listener ? undefined : new RunControls();
+    let [software, drawnMs] = [false, 0];
     const emit: Emit = (event) => {
       if (event.event === "progress") this.progress = event;
+      if (event.event === "span") this.spans = [...this.spans.slice(-MAX_SPANS), event];
       if (!isTransient(event)) record.events.push(event);
       listener?.(event);
+      // These come by the hundred, and progress comes several times a second anyway.
+      if (event.event === "span" || event.event === "client") return;
+      if (event.event === "start") software = event.adapter?.software === true;
+      if (event.event === "progress" && software && performance.now() - drawnMs < SOFTWARE_REDRAW_MS) return;
+      drawnMs = performance.now();
       this.host.requestUpdate();
     };
     this.host.requestUpdate();
     try {
-      this.outcome = await runExperiment(experiment, { platform, inputs, emit, signal: this.abort.signal });
+      this.outcome = await runExperiment(experiment, {
+        platform,
+        inputs,
+        emit,
+        signal: this.abort.signal,
+        controls: this.controls,
+      });
       record.events.push(this.outcome.done);
       return this.outcome;
     } catch (error) {
@@ -50,9 +75,25 @@ export class RunController implements ReactiveController {
       throw error;
     } finally {
       this.abort = undefined;
+      this.controls = undefined;
       this.progress = undefined;
       this.host.requestUpdate();
     }
+  }
+
+  get paused(): boolean {
+    return this.controls?.pause.paused ?? false;
+  }
+
+  pause(paused: boolean): void {
+    if (this.controls) this.controls.pause.paused = paused;
+    this.host.requestUpdate();
+  }
+
+  /** Lets one round or step begin, and holds the run after it. */
+  step(): void {
+    this.pause(true);
+    this.controls?.pause.permitOne();
   }
 
   stop(): void {

@@ -1,5 +1,4 @@
 import { type DoneEvent, eventsOf, type Metrics, type RunEvent } from "../core/events.ts";
-import type { RunRecord } from "../experiment/run-record.ts";
 
 export type Point = [x: number, y: number];
 
@@ -27,7 +26,7 @@ function plural(count: unknown, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function titleOf({ events }: RunRecord): string {
+export function titleOf({ events }: { events: readonly RunEvent[] }): string {
   const [start] = eventsOf(events, "start");
   if (!start) return "Starting";
   const { arch, algorithm, partition, alpha, ranks } = start.options;

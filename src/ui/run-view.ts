@@ -1,6 +1,6 @@
 import { html, nothing, type TemplateResult } from "lit";
 import { keyed } from "lit/directives/keyed.js";
-import { eventsOf, type ProgressEvent, type RunEvent } from "../core/events.ts";
+import { eventsOf, type ProgressEvent, type RunEvent, type SpanEvent } from "../core/events.ts";
 import {
   describeTuning,
   formatAdapter,
@@ -12,10 +12,16 @@ import {
 import { sum } from "../core/math.ts";
 import type { RunRecord } from "../experiment/run-record.ts";
 import "./chart.ts";
+import type { Dataset } from "../data/dataset.ts";
 import type { Series } from "./chart.ts";
-import { clientsView } from "./clients.ts";
+import { clientsOf } from "./federation/clients.ts";
+import { driftView } from "./federation/drift.ts";
+import { type FederationScene, federationView } from "./federation/view.ts";
 import { inPageTerms } from "./fields.ts";
+import { parallelView, timelineView } from "./parallel/view.ts";
 import { ENDINGS, evaluationsOf, titleOf, trainingLossOf } from "./run-summary.ts";
+
+const MAX_WARNINGS = 4;
 
 function status(events: readonly RunEvent[], progress?: ProgressEvent): TemplateResult {
   const last = events.at(-1);
@@ -23,7 +29,8 @@ function status(events: readonly RunEvent[], progress?: ProgressEvent): Template
   if (last?.event === "done") {
     return html`<p id="status" role="status">${ENDINGS[last.reason]} after ${formatDuration(last.seconds)}.</p>`;
   }
-  const left = progress?.secondsLeft === undefined ? "" : `${formatDuration(progress.secondsLeft)} left`;
+  const left =
+    progress?.secondsLeft === undefined || progress.paused ? "" : `${formatDuration(progress.secondsLeft)} left`;
   return html`<p id="status"><span role="status">${progress?.activity ?? "Starting"}</span><span>${left}</span></p>
     <progress aria-label="The whole run" .value=${progress?.fraction ?? 0}></progress>`;
 }
@@ -62,28 +69,47 @@ function charts(events: readonly RunEvent[]): TemplateResult {
     { label: "Test", colour: "--accent", points: evaluations.map(({ x, loss }) => [x, loss]) },
     { label: "Training", colour: "--second", points: trainingLossOf(events) },
   ];
-  return html`<div class="charts">
-    <shoal-chart class="panel" heading="Accuracy" percent .unit=${unit} .end=${end} .series=${accuracy}></shoal-chart>
-    <shoal-chart class="panel" heading="Loss" .unit=${unit} .end=${end} .series=${loss}></shoal-chart>
-  </div>`;
+  return html`<shoal-chart class="panel" heading="Accuracy" percent .unit=${unit} .end=${end} .series=${accuracy}></shoal-chart>
+    <shoal-chart class="panel" heading="Loss" .unit=${unit} .end=${end} .series=${loss}></shoal-chart>`;
 }
 
-/** A run, live or stored. Everything in it is drawn from the run's events. */
-export function runView(
-  record: RunRecord,
-  progress: ProgressEvent | undefined,
-  actions: TemplateResult,
-): TemplateResult {
-  const { events } = record;
+export interface Scene extends Pick<FederationScene, "events" | "progress" | "controls" | "selected" | "select"> {
+  /** Without it, the events are a preview. */
+  record?: RunRecord;
+  /** The page's, which may not be the run's. */
+  dataset?: Dataset;
+  spans: readonly SpanEvent[];
+  parameters: number;
+  actions: unknown;
+}
+
+/** A run, live or stored, or the preview of one. Everything in it is drawn from events. */
+export function runView(scene: Scene): TemplateResult {
+  const { record, events, progress, controls } = scene;
   const [start] = eventsOf(events, "start");
-  const [dataset] = eventsOf(events, "dataset");
-  const tuning = start?.command === "tune";
-  const data = dataset ? `${dataset.name}, ${formatCount(dataset.train)} training images · ` : "";
+  const [described] = eventsOf(events, "dataset");
+  const data = described ? `${described.name}, ${formatCount(described.train)} training images` : "";
+  const dataset = scene.dataset?.name === described?.name ? scene.dataset : undefined;
+  const clients = clientsOf(events, progress, controls?.changes);
+  const stage = {
+    tune: () => tunedKernels(events),
+    train: () => parallelView(events, eventsOf(events, "model")[0]?.parameters ?? scene.parameters, controls),
+    federate: () => federationView({ ...scene, clients, dataset }),
+  }[start?.command];
+  const measured = record && start && start.command !== "tune";
   return html`<section class="panel" id="run">
-      <header><h2>${titleOf(record)}</h2><div class="actions">${actions}</div></header>
-      <p class="hint">${data}${start?.adapter ? formatAdapter(start.adapter) : ""}</p>
-      ${eventsOf(events, "warning").map(({ message }) => html`<p class="notice">${inPageTerms(message)}</p>`)}
-      ${status(events, progress)} ${tuning ? tunedKernels(events) : figures(events)}
+      <header><h2>${titleOf({ events })}</h2><div class="actions">${scene.actions}</div></header>
+      <p class="hint">${[data, start?.adapter && formatAdapter(start.adapter)].filter(Boolean).join(" · ")}</p>
+      ${eventsOf(events, "warning")
+        .slice(-MAX_WARNINGS)
+        .map(({ message }) => html`<p class="notice">${inPageTerms(message)}</p>`)}
+      ${record ? status(events, progress) : nothing}
+      ${stage?.()}
     </section>
-    ${tuning ? nothing : keyed(record.id, charts(events))} ${clientsView(events, progress)}`;
+    ${
+      measured
+        ? html`<div class="results"><section class="panel">${figures(events)}</section>${keyed(record.id, charts(events))}
+      ${driftView(clients, scene.selected)}${timelineView(scene.spans)}</div>`
+        : nothing
+    }`;
 }

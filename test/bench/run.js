@@ -5,9 +5,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { launchBrowser } from "../support/browser.js";
 import { openRuntime } from "../support/runtimes.js";
 import { allReduceTable } from "./allreduce.js";
+import { pageTable } from "./page.js";
 import { SECTIONS } from "./sections.js";
 
-const ALL = [...Object.keys(SECTIONS), "allreduce"];
+const ALL = [...Object.keys(SECTIONS), "allreduce", "page"];
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : ALL;
 const unknown = wanted.find((name) => !ALL.includes(name));
 if (unknown) {
@@ -49,6 +50,7 @@ function printTable(rows) {
 
 console.log(`${cpus().length} × ${cpus()[0]?.model}.\n`);
 if (wanted.includes("allreduce")) printTable(await allReduceTable());
+if (wanted.includes("page")) printTable(await pageTable());
 const sections = wanted.filter((name) => name in SECTIONS);
 try {
   if (sections.length > 0) {

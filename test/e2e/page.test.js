@@ -1,67 +1,29 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { gzipSync } from "node:zlib";
+import { expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../../scripts/setup/shell.js";
-import { launchBrowser, serveFiles } from "../support/browser.js";
-import { startShoal } from "../support/cli.js";
+import { serveFiles } from "../support/browser.js";
 import { cifarBatch, folderOf } from "../support/files.js";
+import { expectAccessible, fill, press, shows, textOf, usePage } from "../support/page.js";
 
-let browser;
-let server;
-let address;
-
-beforeAll(async () => {
-  server = startShoal("serve --port 0");
-  [address] = await server.printed(/http:\S+/);
-  browser = await launchBrowser();
-});
-
-afterAll(async () => {
-  await browser?.close();
-  server.child.kill();
-});
-
-async function open({ url = address, before } = {}) {
-  const context = await browser.createBrowserContext();
-  const page = await context.newPage();
-  const errors = [];
-  page.on("pageerror", (error) => errors.push(error));
-  onTestFinished(async () => {
-    await context.close();
-    expect(errors).toEqual([]);
-  });
-  page.setDefaultTimeout(280_000);
-  if (before) await page.evaluateOnNewDocument(before);
-  await page.goto(url);
-  await page.waitForSelector("#start");
-  return page;
-}
-
-const textOf = (page, selector) => page.$eval(selector, ({ textContent }) => textContent);
-
-function shows(page, selector, text) {
-  const check = (selector, text) => document.querySelector(selector)?.textContent.includes(text);
-  return page.waitForFunction(check, { polling: 200 }, selector, text);
-}
-
-async function fill(page, values) {
-  await page.click("summary");
-  for (const [name, value] of Object.entries(values)) await page.locator(`#${name}`).fill(String(value));
-}
+const open = usePage();
 
 test("Run trains ten clients, the accuracy rises, and the stopped run is there after a reload", async () => {
-  const page = await open();
-  await shows(page, "#adapter", "Adapter: ");
-  await page.click("#start");
+  const page = await open({
+    link: "#trainLimit=1000&testLimit=100&batchSize=16&arch=lenet&optimizer=adam&partition=iid",
+  });
+  await shows(page, "#adapter-name", "Adapter: ");
+  await press(page, "#start");
   await shows(page, "#accuracy", "%");
   const before = Number.parseFloat(await textOf(page, "#accuracy"));
   await page.waitForSelector('.client[data-state="training"]');
   expect(await page.$$(".client")).toHaveLength(10);
-  await page.waitForFunction(() => Number.parseFloat(document.querySelector("#accuracy").textContent) > 45, {
+  await page.waitForFunction(() => Number.parseFloat(document.querySelector("#accuracy").textContent) > 25, {
     polling: 200,
   });
-  expect(before).toBeLessThan(25);
+  expect(before).toBeLessThan(20);
   expect(await page.$$("shoal-chart canvas")).toHaveLength(2);
 
   await page.click("#stop");
@@ -83,7 +45,7 @@ test("chosen files are trained on, their text stays text, and a failed run can b
   const page = await open();
   await fill(page, { arch: "lenet", clients: 2, workers: 1, rounds: 3, lr: 1e30 });
   await (await page.$("#data")).uploadFile(...Object.keys(files).map((name) => join(folder, name)));
-  await page.click("#start");
+  await press(page, "#start");
   await shows(page, "#run", "Lower the learning rate");
   await page.locator("#lr").fill("0.01");
   await page.locator("#start").click();
@@ -94,7 +56,7 @@ test("chosen files are trained on, their text stays text, and a failed run can b
 test("Tune times kernels, and keeps the winners in the browser", async () => {
   const page = await open();
   await fill(page, { arch: "lenet" });
-  await page.click("#tune");
+  await press(page, "#tune");
   await shows(page, "#tuned", "forward 28x28 1>6");
   await page.click("#stop");
   await shows(page, "#status", "Stopped");
@@ -110,7 +72,7 @@ test("Tune times kernels, and keeps the winners in the browser", async () => {
 test("a bad value is explained, and Run waits for a good one", async () => {
   const page = await open();
   await fill(page, { clients: "many" });
-  await shows(page, "form .problem", "“Clients” must be a whole number");
+  await shows(page, "aside .problem", "“Clients” must be a whole number");
   expect(await page.$eval("#start", ({ disabled }) => disabled)).toBe(true);
 });
 
@@ -137,10 +99,88 @@ test("without WebGPU the page says so, and how to get it", async () => {
   expect(await page.$eval("#start", ({ disabled }) => disabled)).toBe(true);
 });
 
-test("without isolation the page names the headers that it needs", async () => {
+test("without isolation or a service worker, the page names the headers that it needs", async () => {
   const site = await serveFiles((path) => readFile(join(ROOT, "dist/page", path)), {});
   onTestFinished(site.close);
-  const page = await open({ url: site.url });
+  const page = await open({ url: site.url, before: () => delete Navigator.prototype.serviceWorker });
   await shows(page, "main .problem", "not cross-origin isolated");
   expect(await textOf(page, "main .problem")).toContain("Cross-Origin-Embedder-Policy");
+});
+
+test("the first screen has the clients, redraws them as α is dragged, and estimates the run", async () => {
+  const page = await open({ link: "#arch=lenet" });
+  const firstMix = () => page.$eval(".client .mix", ({ style }) => style.background);
+  await page.waitForSelector(".client img");
+  const before = await firstMix();
+  await page.focus("#alpha-slider");
+  await page.keyboard.press("End");
+  expect([await firstMix(), await page.evaluate("location.hash")]).toEqual([
+    expect.not.stringContaining(before),
+    "#v=1&preset=quick&arch=lenet&alpha=100",
+  ]);
+  await shows(page, "#estimate", "of memory");
+  await expectAccessible(page);
+
+  await fill(page, { clients: 1000 });
+  await page.waitForFunction('document.querySelectorAll(".crowd .client").length === 1000');
+  await page.focus(".crowd .client");
+  await page.keyboard.press("ArrowRight");
+  await shows(page, "#inspector", "Client 1,");
+});
+
+test("a teacher's link shows the chosen controls in projector mode, and starts nothing", async () => {
+  const teacher = await open({ before: () => delete Navigator.prototype.gpu });
+  await fill(teacher, { clients: 6, spid: "a&b=#c" });
+  await teacher.select("#controls", "alpha", "clients");
+  await press(teacher, "#link-projector");
+  const student = await open({ url: await teacher.$eval("#link", ({ value }) => value) });
+  expect(await student.$$eval("aside label", (labels) => labels.map(({ textContent }) => textContent))).toEqual([
+    "Clients",
+    "Dirichlet α",
+  ]);
+  expect([await textOf(student, "#run h2"), await student.$eval("#clients", ({ value }) => value)]).toEqual([
+    "a&b=#c",
+    "6",
+  ]);
+  expect([
+    await student.$("#status"),
+    await student.evaluate('"projector" in document.documentElement.dataset'),
+  ]).toEqual([null, true]);
+});
+
+test("a damaged link names the bad field, and keeps the others", async () => {
+  const page = await open({ link: "#v=1&clients=3&alpha=<b>much", before: () => delete Navigator.prototype.gpu });
+  expect(await textOf(page, ".link-problem")).toMatch(/“alpha” was left out. It must be a number.*<b>much/);
+  expect(await page.$eval("#clients", ({ value }) => value)).toBe("3");
+});
+
+test("under a sub-path of a host that sets no headers the page isolates itself, and then trains offline", async () => {
+  const site = await serveFiles(
+    (path) => readFile(join(ROOT, "dist/page", /^class\/shoal\/(.*)/.exec(path)[1] || "index.html")),
+    {},
+  );
+  const page = await open({
+    url: `${site.url}class/shoal/`,
+    link: "#arch=lenet&clients=2&workers=1&rounds=1&trainLimit=8&testLimit=4",
+  });
+  expect(await page.evaluate("crossOriginIsolated")).toBe(true);
+  site.close();
+  await page.reload();
+  await press(page, "#start");
+  await shows(page, "#status", "Finished");
+});
+
+test("the first load is under 200 KB of gzipped script", () => {
+  const inPage = (path) => readFileSync(join(ROOT, "dist/page", path));
+  const scripts = [...String(inPage("index.html")).matchAll(/"\.\/(\S+\.js)"/g)].map(([, path]) => path);
+  // The embedded sample is a zip file, whose reader is loaded at once.
+  const all = [
+    ...scripts,
+    "service-worker.js",
+    ...readdirSync(join(ROOT, "dist/page/assets"))
+      .filter((name) => name.startsWith("zip"))
+      .map((name) => `assets/${name}`),
+  ];
+  expect(scripts).not.toEqual([]);
+  expect(all.reduce((total, path) => total + gzipSync(inPage(path)).length, 0)).toBeLessThan(200_000);
 });

@@ -99,7 +99,7 @@ test.each([
   ["--algorithm splitfed --dp-clip 1", /privacy and compression do not cover/],
   ["--algorithm feddct --split-factor 4", /6 clients do not make whole clusters/],
   ["--algorithm feddct --num-selected 4", /only 3 clusters/],
-  ["--algorithm fedgkt --attackers 1", /the only --attack is label-flip/],
+  ["--algorithm fedgkt --attackers 1 --attack noise", /the only --attack is label-flip/],
   ["--crop-size 64", /the images are 28×28/],
 ])("%s is refused with the reason", async (flags, message) => {
   const { code, stderr } = await shoal("federate", SMALL, flags);

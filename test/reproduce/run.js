@@ -2,26 +2,16 @@
 
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { shoal, startShoal } from "../support/cli.js";
+import { startShoal } from "../support/cli.js";
 import { LAUNCH_LINES } from "../support/launch-lines.js";
 import { fixture } from "../support/oracle.js";
 import { openRuntime, RUNTIMES } from "../support/runtimes.js";
 import { checkVariant } from "../support/variants.js";
+import { check, run } from "./check.js";
+import { lessons, record } from "./lessons.js";
 
 const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const mean = (values) => values.reduce((a, b) => a + b) / values.length;
-
-async function run(...parts) {
-  const result = await shoal(...parts, "--json");
-  if (result.code !== 0) throw new Error(result.stderr.replace(/^error: /, "").trim());
-  const [start, done] = [result.events[0], result.events.at(-1)];
-  return { ...result, done, where: `${start.runtime} on ${start.adapter?.name}, ${done.seconds?.toFixed(0)} s` };
-}
-
-function check(holds, finding) {
-  console.log(`${holds ? "ok    " : "MISSED"} ${finding}`);
-  if (!holds) process.exitCode = 1;
-}
 
 function dataPath(path) {
   if (!path) throw new Error("This job needs the path of its dataset.");
@@ -29,6 +19,9 @@ function dataPath(path) {
 }
 
 const JOBS = {
+  lessons,
+  record,
+
   async quick() {
     for (const runtime of ["deno", "chromium"]) {
       const { done, where } = await run(`federate --preset quick --runtime ${runtime}`);

@@ -1,0 +1,80 @@
+// What a run's events say about each of its clients now.
+
+import { type ClientEvent, eventsOf, type Intervention, type ProgressEvent, type RunEvent } from "../../core/events.ts";
+import { sum } from "../../core/math.ts";
+
+export interface Client {
+  index: number;
+  counts: number[];
+  samples: number;
+  examples: number[];
+  state: "no data" | "ready" | "waiting" | "training" | "done" | "offline" | "dropped out" | "late" | "rejected";
+  /** How far it is, if it is training now. */
+  fraction?: number;
+  /** Its latest finished round. */
+  last?: ClientEvent;
+  /** Of the model, on this client's mix of classes. */
+  accuracy?: number | null;
+  offline: boolean;
+  attacks: boolean;
+  slow: boolean;
+}
+
+/** `pending` are changes that the next round will take. */
+export function clientsOf(
+  events: readonly RunEvent[],
+  progress?: ProgressEvent,
+  pending: readonly Omit<Intervention, "round">[] = [],
+): Client[] {
+  const [partition] = eventsOf(events, "partition");
+  if (!partition) return [];
+  const latest = new Map(eventsOf(events, "client").map((event) => [event.client, event]));
+  const finished = eventsOf(events, "round").at(-1);
+  const evaluation = finished ?? eventsOf(events, "baseline")[0];
+  const inRound = progress !== undefined && !progress.paused && evaluation !== undefined;
+  const round = (finished?.round ?? 0) + Number(inRound);
+  const [offline, attackers, slow] = [[], partition.attackers, partition.stragglers].map((clients) => new Set(clients));
+  for (const { client, change } of [...eventsOf(events, "intervention"), ...pending]) {
+    const marked = change === "offline" || change === "online" ? offline : attackers;
+    if (change === "offline" || change === "attack") marked.add(client);
+    else marked.delete(client);
+  }
+  const fates = new Map<number, Client["state"]>();
+  for (const [fate, clients] of [
+    ["dropped out", finished?.dropped],
+    ["late", finished?.late],
+    ["rejected", finished?.rejected],
+  ] as const) {
+    for (const client of clients ?? []) fates.set(client, fate);
+  }
+  return partition.labelCounts.map((counts, index) => {
+    const [samples, last] = [sum(counts), latest.get(index)];
+    const fraction = last?.round === round ? undefined : progress?.clients?.[index];
+    const stateOf = (): Client["state"] => {
+      if (samples === 0) return "no data";
+      if (fraction !== undefined) return "training";
+      if (offline.has(index)) return "offline";
+      if (last && last.round >= round) return "done";
+      return fates.get(index) ?? (inRound ? "waiting" : "ready");
+    };
+    return {
+      index,
+      counts,
+      samples,
+      examples: partition.examples?.[index] ?? [],
+      state: stateOf(),
+      fraction,
+      last,
+      accuracy: evaluation?.clientAccuracy?.[index],
+      offline: offline.has(index),
+      attacks: attackers.has(index),
+      slow: slow.has(index),
+    };
+  });
+}
+
+export function describeClient({ index, samples, state, attacks, slow }: Client): string {
+  return [`Client ${index}`, `${samples} images`, state, attacks && "attacker", slow && "slow"]
+    .filter(Boolean)
+    .join(", ");
+}

@@ -1,0 +1,88 @@
+import { html, nothing, type TemplateResult } from "lit";
+import { messageOf } from "../core/errors.ts";
+import { eventsOf, type RunEvent } from "../core/events.ts";
+import { formatCount, formatList } from "../core/format.ts";
+import { resolveExperiment } from "../experiment/resolve.ts";
+import { runExperiment } from "../experiment/runner.ts";
+import { browserPlatform } from "../platform/browser.ts";
+import { findShortcomings } from "../platform/browser-support.ts";
+import { ShoalElement } from "./element.ts";
+import { inPageTerms } from "./fields.ts";
+
+interface Finding {
+  verdict: "Good" | "Slow" | "Fault";
+  text: string;
+  remedy?: string;
+}
+
+const TRIAL = { arch: "lenet", checkArithmetic: true, numWarmupBatches: 2, numBatchesPerIter: 5, numIters: 3 };
+const DRIVER = "Update the graphics driver and the browser, or try another browser.";
+
+function findingsOf(events: readonly RunEvent[]): Finding[] {
+  return events.flatMap((event): Finding | [] => {
+    if (event.event === "start" && event.adapter) {
+      const { name, software } = event.adapter;
+      const remedy =
+        "The lessons still work. To use the GPU, turn on hardware acceleration in the browser's settings and update the graphics driver.";
+      return software
+        ? { verdict: "Slow", text: `The adapter, ${name}, runs on the CPU.`, remedy }
+        : { verdict: "Good", text: `The adapter, ${name}, is a GPU.` };
+    }
+    if (event.event === "arithmetic") {
+      return event.wrong.length > 0
+        ? { verdict: "Fault", text: `It gets these wrong: ${formatList(event.wrong)}.`, remedy: DRIVER }
+        : { verdict: "Good", text: `Its arithmetic is right in all ${event.checks} checks.` };
+    }
+    if (event.event === "warning") return { verdict: "Slow", text: inPageTerms(event.message) };
+    if (event.event === "error") return { verdict: "Fault", text: inPageTerms(event.message), remedy: DRIVER };
+    return [];
+  });
+}
+
+/** Tests the browser and the adapter as soon as it is shown. It sends "close". */
+class LaptopCheck extends ShoalElement {
+  static override properties = { findings: { state: true } };
+  declare private findings?: Finding[];
+  private readonly abort = new AbortController();
+
+  override async connectedCallback(): Promise<void> {
+    super.connectedCallback();
+    const shortcomings = await findShortcomings();
+    const faults = shortcomings.map(({ missing, remedy }): Finding => ({ verdict: "Fault", text: missing, remedy }));
+    this.findings = faults.length > 0 ? faults : await this.tryAdapter();
+  }
+
+  override disconnectedCallback(): void {
+    super.disconnectedCallback();
+    this.abort.abort();
+  }
+
+  override render(): TemplateResult {
+    const { findings } = this;
+    const faulty = findings?.some(({ verdict }) => verdict === "Fault");
+    return html`<header><h2>This laptop</h2><button @click=${() => this.announce("close", undefined)}>Close</button></header>
+      <p id="verdict" role="status">${!findings ? "Testing the adapter…" : faulty ? "It cannot train yet. The lessons can play recordings meanwhile." : "It is ready to train."}</p>
+      <ul>${findings?.map(({ verdict, text, remedy }) => html`<li><b data-verdict=${verdict}>${verdict}</b><span>${text} ${remedy ? html`<i>${remedy}</i>` : nothing}</span></li>`)}</ul>`;
+  }
+
+  private async tryAdapter(): Promise<Finding[]> {
+    const events: RunEvent[] = [];
+    const context = {
+      platform: browserPlatform(),
+      inputs: {},
+      emit: (event: RunEvent) => void events.push(event),
+      signal: this.abort.signal,
+    };
+    await runExperiment(resolveExperiment({ command: "benchmark", given: TRIAL }), context).then(
+      ({ done }) => events.push(done),
+      (error) => events.push({ event: "error", message: messageOf(error) }),
+    );
+    const rate = eventsOf(events, "done")[0]?.imagesPerSecond;
+    const speed: Finding[] = rate
+      ? [{ verdict: "Good", text: `It trains the lessons' model on ${formatCount(Math.round(rate))} images a second.` }]
+      : [];
+    return [{ verdict: "Good", text: "The browser has WebGPU and shared memory." }, ...findingsOf(events), ...speed];
+  }
+}
+
+customElements.define("shoal-laptop", LaptopCheck);

@@ -1,0 +1,143 @@
+import { type Remote, wrap } from "comlink";
+import { html, nothing, type TemplateResult } from "lit";
+import { messageOf } from "../../core/errors.ts";
+import type { KernelChoices } from "../../core/events.ts";
+import { formatPercent } from "../../core/format.ts";
+import { range } from "../../core/math.ts";
+import type { Dataset } from "../../data/dataset.ts";
+import type { Options } from "../../experiment/options.ts";
+import type { Layer, Probe, Profile } from "../../experiment/probe.ts";
+import type { Outcome } from "../../experiment/runner.ts";
+import { kindOf } from "../../federated/registry.ts";
+import { ShoalElement } from "../element.ts";
+import { imageOf, pictureOf } from "../thumbnails.ts";
+import { type Cell, confusionView } from "./confusion.ts";
+import { kernelsView, layersView } from "./layers.ts";
+import { filterTiles, mapTiles, readPicture } from "./pictures.ts";
+
+const MAX_TESTED = 2000;
+const ANSWERS = 3;
+
+interface Findings {
+  layers?: Layer[];
+  predictions?: number[];
+  work?: Profile;
+  cell?: Cell;
+  layer?: string;
+  /** What the model is looking at, and what it makes of that. */
+  image?: Uint8Array;
+  sight?: { picture: string; chances: number[]; filters: string[]; maps: string[] };
+  problem?: string;
+}
+
+function tiles(id: string, pictures: readonly string[]): TemplateResult {
+  return html`<div class="tiles" id=${id}>${pictures.map((url) => html`<img alt="" src=${url} />`)}</div>`;
+}
+
+/** The model of a run that has ended. Its worker starts when it is asked for, and ends with the element. */
+class ModelView extends ShoalElement {
+  static override properties = {
+    outcome: { attribute: false },
+    data: { attribute: false },
+    options: { attribute: false },
+    kernels: { attribute: false },
+    found: { state: true },
+  };
+  declare outcome: Outcome;
+  declare data: Dataset;
+  declare options: Options;
+  declare kernels?: KernelChoices;
+  declare private found?: Findings;
+  private worker?: Worker;
+  private probe?: Remote<Probe>;
+
+  override disconnectedCallback(): void {
+    super.disconnectedCallback();
+    this.worker?.terminate();
+  }
+
+  override render(): TemplateResult {
+    const { found, data: dataset } = this;
+    const whose = kindOf(this.options) === "transfer" ? "the first client's model" : "the trained model";
+    if (!found)
+      return html`<button id="inspect" @click=${() => this.attempt(() => this.open())}>Look inside ${whose}</button>
+      <small>Its layers, its mistakes, and what it makes of a picture of yours.</small>`;
+    const { layers, predictions, work, cell, layer, problem } = found;
+    const look = (sample: number) =>
+      this.attempt(() => this.look({ image: imageOf(dataset.shape, dataset.test, sample) }));
+    const choose = (name: string) => this.attempt(() => this.look({ layer: name }));
+    return html`<h2>Inside ${whose}</h2>
+      ${problem ? html`<p class="problem" role="alert">${problem}</p>` : nothing}
+      <div class="columns">
+        <div>${predictions ? confusionView({ dataset, predictions, cell, choose: (cell) => this.learn({ cell }), look }) : html`<p class="placeholder">Testing…</p>`}</div>
+        <div>${this.sightView(found)}</div>
+        <div>${layers && layersView({ layers, work, chosen: layer, choose })}</div>
+        <div>${layer && kernelsView(layer, work?.get(layer))}</div>
+      </div>`;
+  }
+
+  private sightView({ sight, layer, image }: Findings): unknown {
+    if (!sight || !image) return nothing;
+    const { classes, shape } = this.data;
+    const likeliest = range(sight.chances.length)
+      .sort((a, b) => sight.chances[b] - sight.chances[a])
+      .slice(0, ANSWERS);
+    const tryOwn = ({ target: { files } }: { target: HTMLInputElement }) =>
+      this.attempt(async () => (files?.[0] ? this.look({ image: await readPicture(files[0], shape) }) : undefined));
+    return html`<h3>What it sees</h3>
+      <div class="sight"><img id="seen" alt="The picture that the model is given" src=${sight.picture} />
+        <ol id="answers">${likeliest.map((label) => html`<li class="bar" style="--share:${sight.chances[label]}"><span>${classes[label] ?? `Output ${label}`}</span><span>${formatPercent(sight.chances[label])}</span></li>`)}</ol></div>
+      <div class="field" data-kind="path"><label for="own-picture">Try a picture of your own</label><input id="own-picture" type="file" accept="image/*" @change=${tryOwn} />
+        <small>It does best on pictures like its own. <button id="invert" class="link" @click=${() => this.attempt(() => this.look({ image: image.map((byte) => 255 - byte) }))}>Swap light and dark</button></small></div>
+      ${
+        sight.maps.length === 0
+          ? html`<p class="hint">Choose a convolution among the layers to see its filters and feature maps.</p>`
+          : html`<h4>Filters of ${layer} <small>on its first input channel. Blue is negative, and orange positive.</small></h4>${tiles("filters", sight.filters)}
+            <h4>Their feature maps</h4>${tiles("maps", sight.maps)}`
+      }`;
+  }
+
+  private async open(): Promise<void> {
+    const { options, kernels, outcome, data: dataset } = this;
+    this.learn({});
+    this.worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+    this.worker.addEventListener("error", () =>
+      this.learn({ problem: "The worker that holds the model could not start." }),
+    );
+    const RemoteProbe = wrap<typeof Probe>(this.worker);
+    const probe = await new RemoteProbe({ options, dataset, kernels, safetensors: await outcome.safetensors() });
+    this.probe = probe;
+    const layers = await probe.layers;
+    this.learn({ layers });
+    await this.look({ layer: layers[0].name, image: imageOf(dataset.shape, dataset.test, 0) });
+    this.learn({ predictions: await probe.predictions(Math.min(MAX_TESTED, dataset.test.labels.length)) });
+    this.learn({ work: await probe.profile() });
+  }
+
+  private async look(change: Pick<Findings, "image" | "layer">): Promise<void> {
+    const { image, layer } = this.learn({ ...change, problem: undefined });
+    if (!this.probe || !image || !layer) return;
+    const { chances, maps } = await this.probe.look(image, layer);
+    const filters = maps ? filterTiles(await this.probe.filters(layer)) : [];
+    if (image !== this.found?.image || layer !== this.found.layer) return;
+    this.learn({
+      sight: {
+        picture: pictureOf(this.data.shape, image),
+        chances,
+        filters,
+        maps: maps ? mapTiles(maps) : [],
+      },
+    });
+  }
+
+  private learn(more: Findings): Findings {
+    this.found = { ...this.found, ...more };
+    return this.found;
+  }
+
+  private attempt(work: () => Promise<void>): void {
+    work().catch((error) => this.learn({ problem: messageOf(error) }));
+  }
+}
+
+customElements.define("shoal-model", ModelView);

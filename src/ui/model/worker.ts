@@ -1,0 +1,4 @@
+import { expose } from "comlink";
+import { Probe } from "../../experiment/probe.ts";
+
+expose(Probe);

@@ -1,0 +1,161 @@
+import { html, nothing, svg, type TemplateResult } from "lit";
+import { planAllReduce } from "../../collective/algorithms.ts";
+import { ALGORITHMS } from "../../collective/call.ts";
+import { simulateSeconds } from "../../collective/link-model.ts";
+import type { AllReduceEvent, AllReduceStep } from "../../core/events.ts";
+import { formatBytes } from "../../core/format.ts";
+import { minBy, range } from "../../core/math.ts";
+import { ShoalElement } from "../element.ts";
+import { colourOf, stripes } from "../palette.ts";
+
+export type Exchange = Pick<AllReduceEvent, "algorithm" | "nodes" | "length" | "bytesPerValue" | "steps">;
+
+const STEP_MS = 1400;
+const SPEEDS = [0.01, 0.1, 1, 10, 25, 100];
+const LATENCIES = [0.005, 0.05, 0.5, 5, 50];
+
+/** [rank][chunk]: whose values have been added into it, after these steps. `edges` bound the chunks. */
+export function holdingsAfter(steps: AllReduceStep[], ranks: number, edges: number[]): Set<number>[][] {
+  let held = range(ranks).map((rank) => edges.slice(1).map(() => new Set([rank])));
+  for (const { transfers } of steps) {
+    const next = held.map((chunks) => [...chunks]);
+    for (const { from, to, start, end, reduces } of transfers) {
+      for (let chunk = edges.indexOf(start); edges[chunk] < end; chunk++) {
+        next[to][chunk] = new Set([...held[from][chunk], ...(reduces ? next[to][chunk] : [])]);
+      }
+    }
+    held = next;
+  }
+  return held;
+}
+
+/** One allreduce, a step at a time. It sends "kill", with a rank. */
+class AllReduceView extends ShoalElement {
+  static override properties = {
+    exchange: { attribute: false },
+    killable: { type: Boolean },
+    linkBandwidth: { attribute: false },
+    linkLatency: { attribute: false },
+    shown: { state: true },
+    playing: { state: true },
+    speed: { state: true },
+    latency: { state: true },
+  };
+  declare exchange: Exchange;
+  declare killable: boolean;
+  /** The run's own, if it has any. The sliders start near them. */
+  declare linkBandwidth?: number;
+  declare linkLatency?: number;
+  /** Steps done. */
+  declare private shown: number;
+  declare private playing: boolean;
+  /** Indices into SPEEDS and LATENCIES. */
+  declare private speed: number;
+  declare private latency: number;
+  private timer?: ReturnType<typeof setInterval>;
+
+  constructor() {
+    super();
+    [this.shown, this.speed, this.latency] = [0, 2, 1];
+    this.playing = !matchMedia("(prefers-reduced-motion: reduce)").matches;
+  }
+
+  override connectedCallback(): void {
+    super.connectedCallback();
+    this.timer = setInterval(() => {
+      if (this.playing) this.shown = (this.shown + 1) % (this.exchange.steps.length + 1);
+    }, STEP_MS);
+  }
+
+  override disconnectedCallback(): void {
+    super.disconnectedCallback();
+    clearInterval(this.timer);
+  }
+
+  protected override willUpdate(changed: Map<string, unknown>): void {
+    const nearest = (stops: readonly number[], value: number): number =>
+      stops.indexOf(minBy(stops, (stop) => Math.abs(stop - value)));
+    if (changed.has("linkBandwidth") && this.linkBandwidth !== undefined)
+      this.speed = nearest(SPEEDS, this.linkBandwidth);
+    if (changed.has("linkLatency") && this.linkLatency !== undefined)
+      this.latency = nearest(LATENCIES, this.linkLatency);
+  }
+
+  override render(): TemplateResult {
+    const { steps, nodes, length, algorithm } = this.exchange;
+    const shown = Math.min(this.shown, steps.length);
+    const step = steps[shown - 1];
+    const edges = [
+      ...new Set([0, length, ...steps.flatMap(({ transfers }) => transfers.flatMap(({ start, end }) => [start, end]))]),
+    ].sort((a, b) => a - b);
+    const held = holdingsAfter(steps.slice(0, shown), nodes.length, edges);
+    const rows = held.map((chunks, rank) => {
+      const cells = chunks.map((owners, chunk) => {
+        const received = step?.transfers.some(
+          ({ to, start, end }) => to === rank && start <= edges[chunk] && edges[chunk] < end,
+        );
+        const parts = nodes.map((_, owner) => Number(owners.has(owner)));
+        return html`<i ?data-received=${received} style="background:${stripes(parts)}">${chunks.length <= 12 ? html`<span>${owners.size}/${nodes.length}</span>` : nothing}</i>`;
+      });
+      return html`<div class="rank">
+        <b><i class="dot" style="background:${colourOf(rank)}"></i>Rank ${rank}${new Set(nodes).size > 1 ? html`<small>node ${nodes[rank]}</small>` : nothing}</b>
+        <span class="chunks">${cells}</span>
+        <button class="link kill" ?disabled=${!this.killable} aria-label="Kill rank ${rank}" @click=${() => this.announce("kill", rank)}>Kill</button>
+      </div>`;
+    });
+    const seek = ({ target }: { target: HTMLInputElement }): void => {
+      [this.shown, this.playing] = [Number(target.value), false];
+    };
+    const caption = step
+      ? `Step ${shown} of ${steps.length}: ${step.phase}`
+      : `Before the ${algorithm} allreduce, each rank has only its own gradients`;
+    return html`<div class="ranks">${this.arrows(step)}<div>${rows}</div></div>
+      <div class="stepper">
+        <button id="play-allreduce" @click=${() => {
+          this.playing = !this.playing;
+        }}>${this.playing ? "Hold" : "Play"}</button>
+        <input id="allreduce-step" type="range" aria-label="Steps of the allreduce" min="0" max=${steps.length} .value=${String(shown)} @input=${seek} />
+        <span id="allreduce-caption">${caption}</span>
+      </div>
+      <p class="hint">A chunk's colours are the ranks whose gradients have been added into it.</p>
+      ${this.links()}`;
+  }
+
+  private arrows(step?: AllReduceStep): TemplateResult {
+    const { length: ranks } = this.exchange.nodes;
+    const pairs = new Map(step?.transfers.map(({ from, to }) => [`${from} ${to}`, { from, to }]));
+    const paths = [...pairs.values()].map(({ from, to }) => {
+      const [y0, y1] = [40 * from + 25, 40 * to + 15];
+      const bulge = 40 - 14 - (34 * Math.abs(from - to)) / ranks;
+      return svg`<path d="M46 ${y0}C${bulge} ${y0} ${bulge} ${y1} 42 ${y1}" /><path class="head" d="M47 ${y1}l-7 -4v8z" />`;
+    });
+    return html`<svg viewBox="0 0 48 ${40 * ranks}" aria-hidden="true">${paths}</svg>`;
+  }
+
+  private links(): TemplateResult {
+    const { nodes, length, bytesPerValue, steps, algorithm: running } = this.exchange;
+    const link = { gigabitsPerSecond: SPEEDS[this.speed], latencyMs: LATENCIES[this.latency] };
+    const times = ALGORITHMS.filter((name) => name !== "hierarchical" || new Set(nodes).size > 1).map((name) => {
+      const plan = name === running ? steps : planAllReduce(name, length, { nodes, rings: 1 });
+      return { name, ms: 1000 * simulateSeconds(plan, bytesPerValue, nodes, link) };
+    });
+    const slider = (
+      key: "speed" | "latency",
+      label: string,
+      values: number[],
+      unit: string,
+    ) => html`<label>${label}: ${values[this[key]]} ${unit}
+      <input id="link-${key}" type="range" min="0" max=${values.length - 1} .value=${String(this[key])} aria-valuetext="${values[this[key]]} ${unit}"
+        @input=${({ target }: { target: HTMLInputElement }) => {
+          this[key] = Number(target.value);
+        }} /></label>`;
+    const longest = Math.max(...times.map(({ ms }) => ms)) || 1;
+    return html`<div class="links">
+      <div><h3>On a real network <small>Simulated, for ${formatBytes(length * bytesPerValue)} of gradients.</small></h3>
+        ${slider("speed", "Link speed", SPEEDS, "Gbit/s")}${slider("latency", "Latency", LATENCIES, "ms")}</div>
+      <dl id="simulated">${times.map(({ name, ms }) => html`<div ?data-running=${name === running}><dt>${name}</dt><dd><i style="width:${(70 * ms) / longest}%"></i>${Number(ms.toPrecision(3))} ms</dd></div>`)}</dl>
+    </div>`;
+  }
+}
+
+customElements.define("shoal-allreduce", AllReduceView);

@@ -1,0 +1,73 @@
+// Runs side by side. Those that differ only in their seed make one line, with a band for their spread.
+
+import { eventsOf } from "../../core/events.ts";
+import { MIB, range, sum } from "../../core/math.ts";
+import type { RunRecord } from "../../experiment/run-record.ts";
+import type { Series } from "../chart.ts";
+import { optionsOf } from "../draft.ts";
+import { type Point, titleOf } from "../run-summary.ts";
+
+export const AXES = { position: "Round or step", seconds: "Seconds", mebibytes: "MiB sent" };
+
+export type Axis = keyof typeof AXES;
+
+export type Measurement = Record<Axis | "accuracy" | "loss", number>;
+
+const LINE_COLOURS = 6;
+const DASHES = [[], [8, 4], [2, 4]];
+
+/** Each evaluation, with the time and the traffic until then. Pauses between rounds do not count. */
+export function measurementsOf({ events }: RunRecord): Measurement[] {
+  let [seconds, bytes, bytesPerStep, step] = [0, 0, 0, 0];
+  return events.flatMap((event) => {
+    if (event.event === "allreduce") bytesPerStep += event.bytes;
+    if (event.event === "epoch" || event.event === "regroup")
+      [bytes, step] = [bytes + (event.step - step) * bytesPerStep, event.step];
+    if (event.event === "regroup") bytesPerStep = 0;
+    if (event.event !== "baseline" && event.event !== "round" && event.event !== "epoch") return [];
+    if (event.event !== "baseline") seconds += event.seconds;
+    if (event.event === "round") bytes += event.bytesUp + event.bytesDown;
+    const position = event.event === "round" ? event.round : event.event === "epoch" ? event.step : 0;
+    return { position, seconds, mebibytes: bytes / MIB, accuracy: event.accuracy, loss: event.loss };
+  });
+}
+
+export function differingOptions(runs: readonly RunRecord[]): string[] {
+  const all = runs.map(optionsOf);
+  return [...new Set(all.flatMap(Object.keys))].filter(
+    (name) => new Set(all.map((options) => String(options[name]))).size > 1,
+  );
+}
+
+export function seriesOf(runs: readonly RunRecord[], axis: Axis): Series[] {
+  const names = differingOptions(runs).filter((name) => name !== "seed");
+  const describe = (run: RunRecord): string => {
+    const options = optionsOf(run);
+    return names
+      .flatMap((name) =>
+        options[name] === undefined ? [] : name === "spid" ? `${options[name]}` : `${name} ${options[name]}`,
+      )
+      .join(", ");
+  };
+  const completed = ({ events }: RunRecord): boolean => eventsOf(events, "done")[0]?.reason === "completed";
+  // A run that was cut short has a line of its own, so that every point is a mean of the same runs.
+  return [...Map.groupBy(runs, (run) => (completed(run) ? describe(run) : run)).values()].map((group, index) => {
+    const all = group.map(measurementsOf);
+    const columns = range(Math.min(...all.map(({ length }) => length))).map((at) =>
+      all.map((measurements) => measurements[at]),
+    );
+    const mean = (...values: number[]): number => sum(values) / values.length;
+    const line = (combine: (...values: number[]) => number): Point[] =>
+      columns.map((column) => [
+        mean(...column.map((each) => each[axis])),
+        combine(...column.map(({ accuracy }) => accuracy)),
+      ]);
+    return {
+      label: `${describe(group[0]) || titleOf(group[0])}${completed(group[0]) ? "" : " (cut short)"}${group.length > 1 ? ` (${group.length} runs)` : ""}`,
+      colour: `--series-${index % LINE_COLOURS}`,
+      dash: DASHES[index % DASHES.length],
+      points: line(mean),
+      band: group.length > 1 ? [line(Math.min), line(Math.max)] : undefined,
+    };
+  });
+}

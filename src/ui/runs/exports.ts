@@ -1,0 +1,40 @@
+import { eventsOf } from "../../core/events.ts";
+import { flagOf } from "../../experiment/options.ts";
+import type { RunRecord } from "../../experiment/run-record.ts";
+import { essentialOptions, optionsOf } from "../draft.ts";
+import { titleOf } from "../run-summary.ts";
+import { differingOptions, measurementsOf } from "./compare.ts";
+
+/** A row for each evaluation of each run. Text that a spreadsheet would take for a formula is marked as text. */
+export async function csvOf(runs: readonly RunRecord[]): Promise<string> {
+  const { default: Papa } = await import("papaparse");
+  const names = differingOptions(runs);
+  const rows = runs.flatMap((run) => {
+    const options = optionsOf(run);
+    const own = names.map((name) => (Array.isArray(options[name]) ? String(options[name]) : options[name]));
+    return measurementsOf(run).map((each) => [
+      titleOf(run),
+      run.startedAt,
+      ...own,
+      each.position,
+      each.seconds,
+      each.mebibytes,
+      each.accuracy,
+      each.loss,
+    ]);
+  });
+  const header = ["run", "startedAt", ...names, "roundOrStep", "seconds", "mebibytesSent", "accuracy", "loss"];
+  return `${Papa.unparse([header, ...rows], { escapeFormulae: true })}\r\n`;
+}
+
+function quoted(word: string): string {
+  return /^[\w.,:=+/-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** For a POSIX shell. */
+export function commandLineOf(run: RunRecord): string {
+  const flags = Object.entries(essentialOptions(run)).map(
+    ([name, value]) => `${flagOf(name)}=${quoted(String(value))}`,
+  );
+  return ["shoal", eventsOf(run.events, "start")[0]?.command, ...flags].join(" ");
+}

@@ -1,0 +1,56 @@
+import { html, nothing, type TemplateResult } from "lit";
+import { OPTIONS, type OptionName } from "../../experiment/options.ts";
+import type { Experiment } from "../../experiment/resolve.ts";
+import { check, type Draft } from "../draft.ts";
+import { ShoalElement } from "../element.ts";
+
+const MAX_RUNS = 60;
+
+/** It sends "sweep", with the experiments to run. */
+class SweepForm extends ShoalElement {
+  static override properties = { draft: { attribute: false }, names: { attribute: false }, problem: { state: true } };
+  declare draft: Draft;
+  /** The options that can be varied. */
+  declare names: OptionName[];
+  declare private problem?: string;
+
+  override render(): TemplateResult {
+    const names = this.names.filter((name) => name !== "seed" && OPTIONS[name].type.kind !== "path");
+    return html`<div class="field"><label for="vary">Vary</label>
+        <select id="vary"><option value="">nothing</option>${names.map((name) => html`<option value=${name}>${OPTIONS[name].label}</option>`)}</select></div>
+      <div class="field"><label for="values">Over the values</label><input id="values" placeholder="0.1, 1, 10" /></div>
+      <div class="field"><label for="seeds">With the seeds</label><input id="seeds" placeholder="0, 1, 2" /></div>
+      ${this.problem ? html`<p class="problem" role="alert">${this.problem}</p>` : nothing}
+      <button id="sweep" type="button" @click=${this.submit}>Run them all, and compare</button>`;
+  }
+
+  private submit(): void {
+    const textOf = (id: string): string => this.querySelector<HTMLInputElement>(id)?.value ?? "";
+    const axis = (name: string, id: string): Draft["edits"][] => {
+      const values = [
+        ...new Set(
+          textOf(id)
+            .split(",")
+            .map((value) => value.trim()),
+        ),
+      ].filter(Boolean);
+      return name && values.length > 0 ? values.map((value) => ({ [name]: value })) : [{}];
+    };
+    const cells = axis(textOf("#vary"), "#values").flatMap((cell) =>
+      axis("seed", "#seeds").map((seed) => ({ ...cell, ...seed })),
+    );
+    const checked = cells.map((cell) => check({ ...this.draft, edits: { ...this.draft.edits, ...cell } }));
+    if (Boolean(textOf("#vary")) !== Boolean(textOf("#values").trim()))
+      this.problem = "Choose an option to vary, and give its values.";
+    else if (cells.length < 2 || cells.length > MAX_RUNS)
+      this.problem = `A sweep has 2 to ${MAX_RUNS} runs, and this one has ${cells.length}.`;
+    else this.problem = checked.find(({ problem }) => problem)?.problem;
+    if (!this.problem)
+      this.announce<Experiment[]>(
+        "sweep",
+        checked.flatMap(({ experiment }) => experiment ?? []),
+      );
+  }
+}
+
+customElements.define("shoal-sweep-form", SweepForm);

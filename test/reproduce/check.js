@@ -1,0 +1,13 @@
+import { shoal } from "../support/cli.js";
+
+export async function run(...parts) {
+  const result = await shoal(...parts, "--json");
+  if (result.code !== 0) throw new Error(result.stderr.replace(/^error: /, "").trim());
+  const [start, done] = [result.events[0], result.events.at(-1)];
+  return { ...result, done, where: `${start.runtime} on ${start.adapter?.name}, ${done.seconds?.toFixed(0)} s` };
+}
+
+export function check(holds, finding) {
+  console.log(`${holds ? "ok    " : "MISSED"} ${finding}`);
+  if (!holds) process.exitCode = 1;
+}

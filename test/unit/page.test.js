@@ -1,0 +1,128 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { parseInvocation } from "../../src/cli/parse.ts";
+import { PRESETS } from "../../src/experiment/presets.ts";
+import { ownOptions, resolveExperiment } from "../../src/experiment/resolve.ts";
+import { check, draftOf, repeatOf } from "../../src/ui/draft.ts";
+import { project } from "../../src/ui/federation/drift.ts";
+import { LESSONS } from "../../src/ui/lessons/lessons.ts";
+import { casesOf } from "../../src/ui/lessons/view.ts";
+import { decodeLink, encodeLink } from "../../src/ui/link.ts";
+import { measurementsOf, seriesOf } from "../../src/ui/runs/compare.ts";
+import { commandLineOf } from "../../src/ui/runs/exports.ts";
+
+// Browsers have it, and Node from version 21.
+Map.groupBy ??= (items, keyOf) =>
+  items.reduce((groups, item) => groups.set(keyOf(item), [...(groups.get(keyOf(item)) ?? []), item]), new Map());
+
+const recordingsOf = (name) =>
+  JSON.parse(readFileSync(new URL(`../../public/lessons/${name}.json`, import.meta.url), "utf8"));
+const stored = JSON.parse(readFileSync(new URL("../stored/format-1/links.json", import.meta.url), "utf8"));
+
+test.each(Object.entries(stored))("the link %s of format 1 opens whole", (link, expected) => {
+  const { draft, problems } = decodeLink(link);
+  expect({ draft, problems, options: check(draft).experiment.options }).toMatchObject({ ...expected, problems: [] });
+  expect(encodeLink(draft)).toBe(link);
+});
+
+test.each([
+  ["#v=2&clients=3", "v"],
+  ["#preset=slow", "preset"],
+  ["#algorithm=https://example.com/a.js", "algorithm"],
+  ["#data=/etc", "data"],
+  ["#ranks=2", "ranks"],
+  ["#show=alpha,colour", "show"],
+  ["#__proto__=1", "__proto__"],
+  ["#clients=%E0%A4", "clients"],
+])("%s is reported by its field", (link, field) => {
+  expect(decodeLink(link)).toMatchObject({ problems: [expect.stringContaining(`“${field}”`)], draft: { edits: {} } });
+});
+
+test.each(Object.entries(PRESETS))(
+  "a run of %s is repeated by its command line, and by its draft",
+  (preset, { command }) => {
+    const { numClusters, ...options } = ownOptions(
+      resolveExperiment({ command, preset, given: { seed: 3, weightDecay: 0 } }),
+    );
+    const record = { events: [{ event: "start", command, options: JSON.parse(JSON.stringify(options)) }] };
+    const { given } = parseInvocation(command, commandLineOf(record).split(" ").slice(2));
+    expect(ownOptions(resolveExperiment({ command, given }))).toEqual(options);
+    expect(ownOptions(check(draftOf(record)).experiment)).toEqual(options);
+  },
+);
+
+test("a run's name is one word of its command line", () => {
+  const record = { events: [{ event: "start", command: "train", options: { spid: "it's $(x)" } }] };
+  expect(commandLineOf(record)).toBe("shoal train --spid='it'\\''s $(x)'");
+});
+
+test("drift is projected along the mean update, and across it", () => {
+  const points = project([
+    [2, 1, 0],
+    [2, -1, 0],
+    [2, 0, 0],
+  ]);
+  expect(points.map((point) => point.map((value) => Math.abs(Math.round(value))))).toEqual([
+    [2, 1],
+    [2, 1],
+    [2, 0],
+  ]);
+});
+
+test.each(Object.entries(LESSONS))(
+  "the lesson %s has a link, and recordings of the runs that it asks for",
+  (name, lesson) => {
+    const { draft, problems } = decodeLink(`#v=1&lesson=${name}`);
+    expect([problems, draft.show, decodeLink(encodeLink(draft)).draft]).toEqual([[], lesson.controls, draft]);
+    expect(decodeLink(encodeLink({ ...draft, show: undefined })).draft.show).toBeUndefined();
+    const recordings = recordingsOf(name);
+    expect(recordings).toHaveLength(lesson.contrasts.length);
+    lesson.contrasts.forEach((contrast, index) => {
+      const edits = { ...draft.edits, ...contrast };
+      const { options } = check({ ...draft, edits }).experiment;
+      for (const option of Object.keys(edits))
+        expect(recordings[index].events[0].options[option]).toBe(options[option]);
+    });
+  },
+);
+
+test("a lesson's cases keep the student's changes, except to what they differ in", () => {
+  const { draft } = decodeLink("#lesson=stragglers&slowdown=3&deadline=9");
+  const cases = casesOf(LESSONS.stragglers, draft).map(({ options }) => [options.slowdown, options.deadline]);
+  expect(cases).toEqual([
+    [3, undefined],
+    [3, 4],
+  ]);
+});
+
+test("a run that was cut short does not shorten the line of its seeds", () => {
+  const [whole] = recordingsOf("drift");
+  const cut = {
+    ...whole,
+    events: whole.events.slice(
+      0,
+      whole.events.findIndex(({ event }) => event === "round"),
+    ),
+  };
+  expect(seriesOf([whole, whole, cut], "position").map(({ points }) => points.length)).toEqual([7, 1]);
+});
+
+test("a data-parallel run's traffic agrees with the group's own count, and outlives a regroup", () => {
+  const [{ events }] = recordingsOf("allreduce");
+  const sent = (events) => 2 ** 20 * measurementsOf({ events }).at(-1).mebibytes;
+  expect(sent(events) / events.at(-1).communication.bytes).toBeCloseTo(1, 2);
+  const late = events.toSpliced(
+    events.findIndex(({ event }) => event === "epoch"),
+    0,
+    { event: "regroup", ranks: 1, step: 8 },
+  );
+  expect(sent(late) / sent(events)).toBeCloseTo(0.8, 5);
+});
+
+test("repeating a run keeps its file if the page still holds it, and otherwise asks for it", () => {
+  const [run] = recordingsOf("fedavg");
+  run.events[0].options.data = "mine.npz";
+  const holding = (name) => repeatOf(run, { edits: { data: name }, inputs: { data: { name } } });
+  expect(holding("mine.npz")).toMatchObject({ draft: { inputs: { data: { name: "mine.npz" } } }, lacking: [] });
+  expect([holding("other.npz").draft.inputs, holding("other.npz").lacking]).toEqual([{}, ["data"]]);
+});
