@@ -15,6 +15,8 @@ export async function startServiceWorker(): Promise<void> {
   );
   if (!(await Promise.race([navigator.serviceWorker.ready, failed]))) return;
   sessionStorage.setItem(RELOADED, "1");
+  // Chromium can bring this document back from its back-forward cache, in place of the isolated one.
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   location.reload();
   await new Promise(() => {});
 }

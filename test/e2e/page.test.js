@@ -155,10 +155,7 @@ test("a damaged link names the bad field, and keeps the others", async () => {
 });
 
 test("under a sub-path of a host that sets no headers the page isolates itself, and then trains offline", async () => {
-  const site = await serveFiles(
-    (path) => readFile(join(ROOT, "dist/page", /^class\/shoal\/(.*)/.exec(path)[1] || "index.html")),
-    {},
-  );
+  const site = await serveFiles((path) => readFile(join(ROOT, "dist/page", /^class\/shoal\/(.*)/.exec(path)[1])), {});
   const page = await open({
     url: `${site.url}class/shoal/`,
     link: "#arch=lenet&clients=2&workers=1&rounds=1&trainLimit=8&testLimit=4",
@@ -166,8 +163,13 @@ test("under a sub-path of a host that sets no headers the page isolates itself, 
   expect(await page.evaluate("crossOriginIsolated")).toBe(true);
   site.close();
   await page.reload();
-  await press(page, "#start");
-  await shows(page, "#status", "Finished");
+  await page.waitForFunction('crossOriginIsolated && document.querySelector("#start")');
+  const later = await page.browserContext().newPage();
+  await later.goto(page.url());
+  await page.close();
+  later.setDefaultTimeout(page.getDefaultTimeout());
+  await press(later, "#start");
+  await shows(later, "#status", "Finished");
 });
 
 test("the first load is under 200 KB of gzipped script", () => {

@@ -17,7 +17,7 @@ const TYPES = { html: "text/html", js: "text/javascript", css: "text/css", svg: 
 /** Serves on loopback whatever `read` gives for a path. */
 export async function serveFiles(read, headers = ISOLATION) {
   const server = createServer(async (request, response) => {
-    const path = new URL(request.url, "http://127.0.0.1").pathname.slice(1) || "index.html";
+    const path = new URL(request.url, "http://127.0.0.1").pathname.replace(/\/$/, "/index.html").slice(1);
     try {
       const body = await read(path);
       const type = TYPES[path.split(".").at(-1)] ?? "application/octet-stream";
