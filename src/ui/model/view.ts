@@ -100,7 +100,7 @@ class ModelView extends ShoalElement {
   private async open(): Promise<void> {
     const { options, kernels, outcome, data: dataset } = this;
     this.learn({});
-    this.worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+    this.worker = new Worker(new URL("./probe-thread.ts", import.meta.url), { type: "module" });
     this.worker.addEventListener("error", () =>
       this.learn({ problem: "The worker that holds the model could not start." }),
     );
