@@ -126,3 +126,10 @@ test("repeating a run keeps its file if the page still holds it, and otherwise a
   expect(holding("mine.npz")).toMatchObject({ draft: { inputs: { data: { name: "mine.npz" } } }, lacking: [] });
   expect([holding("other.npz").draft.inputs, holding("other.npz").lacking]).toEqual([{}, ["data"]]);
 });
+
+test("a comparison names its lines by as few options as tell them apart", () => {
+  expect(seriesOf(recordingsOf("fedgkt"), "position").map(({ label }) => label)).toEqual([
+    "algorithm fedavg",
+    "algorithm fedgkt",
+  ]);
+});

@@ -39,8 +39,19 @@ export function differingOptions(runs: readonly RunRecord[]): string[] {
   );
 }
 
+/** As few as tell the runs apart, seeds aside: an algorithm brings many others with it. */
+function tellingOptions(runs: readonly RunRecord[]): string[] {
+  const all = runs.map(optionsOf);
+  const kinds = (names: string[]): number =>
+    new Set(all.map((options) => JSON.stringify(names.map((name) => options[name])))).size;
+  const kept: string[] = [];
+  for (const name of differingOptions(runs))
+    if (name !== "seed" && kinds([...kept, name]) > kinds(kept)) kept.push(name);
+  return kept;
+}
+
 export function seriesOf(runs: readonly RunRecord[], axis: Axis): Series[] {
-  const names = differingOptions(runs).filter((name) => name !== "seed");
+  const names = tellingOptions(runs);
   const describe = (run: RunRecord): string => {
     const options = optionsOf(run);
     return names
