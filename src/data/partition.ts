@@ -127,3 +127,10 @@ export function labelCounts(shard: readonly number[], labels: Uint32Array, class
   for (const sample of shard) counts[labels[sample]]++;
   return counts;
 }
+
+const EXAMPLES = 8;
+
+/** A few of each client's samples, for the page to show. */
+export function examplesOf(shards: readonly number[][]): number[][] {
+  return shards.map((shard) => shard.slice(0, EXAMPLES));
+}

@@ -3,7 +3,7 @@ import { formatCount } from "../core/format.ts";
 import { range } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { pickSamples, type Split } from "../data/dataset.ts";
-import { labelCounts, PARTITIONS } from "../data/partition.ts";
+import { examplesOf, labelCounts, PARTITIONS } from "../data/partition.ts";
 import { encodePartition, readPartition } from "../data/partition-file.ts";
 import type { Algorithm } from "../federated/algorithm.ts";
 import { Averaging } from "../federated/averaging.ts";
@@ -17,8 +17,6 @@ import { Server } from "../federated/server.ts";
 import { estimateFederation } from "./estimate.ts";
 import type { Session, Setting } from "./session.ts";
 import { startPair, startWeights } from "./start-weights.ts";
-
-const EXAMPLES = 8;
 
 async function partition({ options, dataset, inputs }: Setting, algorithm: Algorithm): Promise<number[][]> {
   const { labels } = dataset.train;
@@ -71,7 +69,7 @@ export async function federate(session: Session, setting: Setting): Promise<void
     labelCounts: shards.map((shard) => labelCounts(shard, labels, dataset.classes.length)),
     attackers: [...population.attackers],
     stragglers: [...population.stragglers],
-    examples: session.controls && shards.map((shard) => shard.slice(0, EXAMPLES)),
+    examples: session.controls && examplesOf(shards),
   });
   const { length: active } = population.active;
   if (active < shards.length) {

@@ -46,10 +46,14 @@ export async function trainingData(options: Options, inputs: Inputs, platform: P
   return limitDataset(dataset, options);
 }
 
+/** The node of each rank, under `--nodes`. */
+export function spreadEvenly(ranks: number, nodes: number): number[] {
+  return range(ranks).map((rank) => Math.floor((rank * nodes) / ranks));
+}
+
 /** The simulated node of each rank. As with mpirun, ranks fill the hosts in order. */
 export async function nodesOf({ ranks, nodes }: Options, { hostfile }: Inputs): Promise<number[] | undefined> {
-  if (!hostfile)
-    return nodes === undefined ? undefined : range(ranks).map((rank) => Math.floor((rank * nodes) / ranks));
+  if (!hostfile) return nodes === undefined ? undefined : spreadEvenly(ranks, nodes);
   const slots = readHostfile(hostfile.path, await hostfile.read());
   if (slots.length < ranks)
     throw new InputError(`${hostfile.path} has ${slots.length} slots, too few for ${ranks} ranks.`);

@@ -190,8 +190,7 @@ class App extends ShoalElement {
     redraw();
     if (isDriven()) return;
     this.estimate();
-    await this.preview.load(draft.inputs);
-    redraw();
+    if (await this.preview.load(draft.inputs)) redraw();
   }
 
   private estimate(): void {

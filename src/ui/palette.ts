@@ -1,3 +1,5 @@
+import { sum } from "../core/math.ts";
+
 /** Paul Tol's "muted" scheme and a grey, which stay apart under the common kinds of colour blindness. */
 const COLOURS = [
   "#88ccee",
@@ -18,7 +20,7 @@ export function colourOf(index: number): string {
 
 /** A bar that is cut in these proportions, as a CSS background. */
 export function stripes(counts: readonly number[], colour = colourOf): string {
-  const total = counts.reduce((a, b) => a + b, 0);
+  const total = sum(counts);
   let reached = 0;
   const stops = counts.flatMap((count, index) => {
     reached += count;

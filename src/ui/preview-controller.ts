@@ -4,7 +4,7 @@ import type { EstimateEvent, PartitionEvent, RunEvent } from "../core/events.ts"
 import { range } from "../core/math.ts";
 import { type Dataset, describeDataset, limitDataset } from "../data/dataset.ts";
 import { loadDataset, loadSample } from "../data/load.ts";
-import { labelCounts, PARTITIONS } from "../data/partition.ts";
+import { examplesOf, labelCounts, PARTITIONS } from "../data/partition.ts";
 import type { Inputs } from "../experiment/inputs.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import { runExperiment } from "../experiment/runner.ts";
@@ -12,7 +12,6 @@ import { browserPlatform } from "../platform/browser.ts";
 import { inPageTerms } from "./fields.ts";
 
 const SETTLE_MS = 600;
-const EXAMPLES = 8;
 
 /** What the page can show of an experiment before it runs: its data, its partition, and a dry run's estimate. */
 export class PreviewController implements ReactiveController {
@@ -31,15 +30,16 @@ export class PreviewController implements ReactiveController {
     host.addController(this);
   }
 
-  async load({ data }: Inputs): Promise<void> {
+  /** Whether that gave it other data. */
+  async load({ data }: Inputs): Promise<boolean> {
     const source = data ?? null;
-    if (source === this.source) return;
+    if (source === this.source) return false;
     [this.source, this.dataset] = [source, undefined];
     // A run reports what is wrong with the data.
     const dataset = await (data ? loadDataset(data) : loadSample(browserPlatform())).catch(() => undefined);
-    if (source !== this.source) return;
+    if (source !== this.source) return false;
     [this.dataset, this.described] = [dataset, dataset && describeDataset(dataset)];
-    this.host.requestUpdate();
+    return true;
   }
 
   /** The events with which a run would begin. */
@@ -55,7 +55,7 @@ export class PreviewController implements ReactiveController {
       const partition: PartitionEvent = {
         event: "partition",
         labelCounts: shards.map((shard) => labelCounts(shard, train.labels, classes.length)),
-        examples: shards.map((shard) => shard.slice(0, EXAMPLES)),
+        examples: examplesOf(shards),
       };
       return [start, this.described, partition];
     } catch {

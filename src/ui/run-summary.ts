@@ -45,3 +45,8 @@ export const ENDINGS: Record<DoneEvent["reason"], string> = {
   stopped: "Stopped",
   "max-time": "Reached the time limit",
 };
+
+export function endingOf({ events }: { events: readonly RunEvent[] }): string {
+  const last = events.at(-1);
+  return last?.event === "done" ? ENDINGS[last.reason] : "Failed";
+}

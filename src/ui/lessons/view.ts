@@ -4,7 +4,7 @@ import { OPTIONS } from "../../experiment/options.ts";
 import type { Experiment } from "../../experiment/resolve.ts";
 import type { RunRecord } from "../../experiment/run-record.ts";
 import { check, type Draft, optionsOf } from "../draft.ts";
-import { ENDINGS } from "../run-summary.ts";
+import { endingOf } from "../run-summary.ts";
 import { LESSONS, type Lesson, type LessonName } from "./lessons.ts";
 import { MEASURES } from "./measures.ts";
 import type { PlaybackController } from "./playback-controller.ts";
@@ -47,12 +47,11 @@ export function lessonMenu({ lesson: current, projector }: Draft): TemplateResul
 
 function results({ controls, measures }: Lesson, runs: readonly RunRecord[]): TemplateResult {
   const row = (run: RunRecord): TemplateResult => {
-    const last = run.events.at(-1);
     const values = measures.map((name) => {
       const value = MEASURES[name].of(run.events);
       return html`<td><b>${value === undefined ? "–" : MEASURES[name].format(value)}</b></td>`;
     });
-    return html`<tr>${controls.map((name) => html`<td>${String(optionsOf(run)[name] ?? "none")}</td>`)}${values}<td>${last?.event === "done" ? ENDINGS[last.reason] : "Failed"}</td></tr>`;
+    return html`<tr>${controls.map((name) => html`<td>${String(optionsOf(run)[name] ?? "none")}</td>`)}${values}<td>${endingOf(run)}</td></tr>`;
   };
   return html`<div class="scroll" tabindex="0" role="group" aria-label="Results"><table id="findings">
     <thead><tr>${controls.map((name) => html`<th>${OPTIONS[name].label}</th>`)}${measures.map((name) => html`<th>${MEASURES[name].title}</th>`)}<th>Outcome</th></tr></thead>

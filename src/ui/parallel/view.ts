@@ -1,8 +1,9 @@
 import { html, nothing, type TemplateResult } from "lit";
 import { pairwise, planAllReduce } from "../../collective/algorithms.ts";
 import { eventsOf, type RunEvent, type SpanEvent } from "../../core/events.ts";
-import { minBy, range } from "../../core/math.ts";
+import { minBy } from "../../core/math.ts";
 import type { RunControls } from "../../experiment/controls.ts";
+import { spreadEvenly } from "../../experiment/inputs.ts";
 import type { Options } from "../../experiment/options.ts";
 import "./allreduce-view.ts";
 import type { Exchange } from "./allreduce-view.ts";
@@ -24,7 +25,7 @@ function exchangeOf(events: readonly RunEvent[], parameters: number): Exchange {
   const options: Partial<Options> = eventsOf(events, "start")[0]?.options ?? {};
   const { allreduce = "direct", rings = 1, nodes: machines = 1, useAdasum, fp16Allreduce } = options;
   const ranks = eventsOf(events, "regroup").at(-1)?.ranks ?? options.ranks ?? 1;
-  const nodes = range(ranks).map((rank) => Math.floor((rank * machines) / ranks));
+  const nodes = spreadEvenly(ranks, machines);
   const steps = useAdasum ? pairwise(ranks, parameters) : planAllReduce(allreduce, parameters, { nodes, rings });
   return {
     algorithm: useAdasum ? "adasum" : allreduce,

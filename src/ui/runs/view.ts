@@ -5,7 +5,7 @@ import type { RunRecord } from "../../experiment/run-record.ts";
 import type { Chart } from "../chart.ts";
 import { optionsOf } from "../draft.ts";
 import { download, ShoalElement } from "../element.ts";
-import { ENDINGS, evaluationsOf, titleOf } from "../run-summary.ts";
+import { endingOf, evaluationsOf, titleOf } from "../run-summary.ts";
 import { AXES, type Axis, differingOptions, seriesOf } from "./compare.ts";
 import { csvOf } from "./exports.ts";
 
@@ -43,13 +43,12 @@ class RunsView extends ShoalElement {
   }
 
   private row(run: RunRecord): TemplateResult {
-    const last = run.events.at(-1);
     const accuracy = evaluationsOf(run.events).at(-1)?.accuracy;
     return html`<tr aria-current=${run.id === this.shownId}>
       <td><input type="checkbox" aria-label="Compare ${titleOf(run)}" .checked=${this.ticked.includes(run.id)} @change=${() => this.announce("tick", run)} /></td>
       <td><button class="link" @click=${() => this.announce("show", run)}>${titleOf(run)}</button></td>
       <td>${new Date(run.startedAt).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })}</td>
-      <td>${last?.event === "done" ? ENDINGS[last.reason] : "Failed"}</td>
+      <td>${endingOf(run)}</td>
       <td>${accuracy === undefined ? "–" : formatPercent(accuracy)}</td>
       <td><button class="link" aria-label="Delete ${titleOf(run)}" @click=${() => this.announce("remove", run)}>Delete</button></td>
     </tr>`;
