@@ -41,7 +41,8 @@ describe.each(BACKENDS)("over %s", (backend) => {
 
   test("a rank that waits does not burn a core", async () => {
     const { code, stdout } = await run("wait");
-    expect([code, Number.parseFloat(stdout) < 0.5]).toEqual([0, true]);
+    expect(code).toBe(0);
+    expect(Number.parseFloat(stdout)).toBeLessThan(0.5);
   });
 });
 

@@ -18,7 +18,8 @@ if (fault === "mismatch") {
   if (rank === 1) await new Promise((resolve) => setTimeout(resolve, 1500));
   await sum();
   const { user, system } = process.cpuUsage(before);
-  if (rank === 0) console.log((user + system) / 1e6);
+  // Under mpirun the output is a terminal, where a number would be printed in colour.
+  if (rank === 0) console.log(String((user + system) / 1e6));
 } else if (rank !== 1) {
   await sum();
   Deno.exit(1);
