@@ -23,25 +23,42 @@ const serviceWorker = {
   },
 };
 
-// The page is the default build. `--mode cli` bundles the command line, its workers and the library, for Deno.
-export default defineConfig(({ mode }) =>
-  mode === "cli"
-    ? {
-        publicDir: false,
-        ssr: { noExternal: true, external: ["puppeteer-core"] },
-        build: {
-          ssr: true,
-          outDir: "dist/cli",
-          rolldownOptions: {
-            input: {
-              main: "src/cli/main.ts",
-              worker: "src/worker.ts",
-              index: "src/index.ts",
-              threads: "src/cli/threads.ts",
-            },
-            output: { chunkFileNames: "[name]-[hash].js" },
-          },
+const BUILDS = {
+  production: {
+    base: "./",
+    plugins: [serviceWorker],
+    worker: { format: "es" },
+    build: { outDir: "dist/page", license: { fileName: "licences.txt" } },
+  },
+  /** The command line, its workers and the library, for Deno. */
+  cli: {
+    publicDir: false,
+    ssr: { noExternal: true, external: ["puppeteer-core"] },
+    build: {
+      ssr: true,
+      outDir: "dist/cli",
+      license: { fileName: "licences.txt" },
+      rolldownOptions: {
+        input: {
+          main: "src/cli/main.ts",
+          worker: "src/worker.ts",
+          index: "src/index.ts",
+          threads: "src/cli/threads.ts",
         },
-      }
-    : { base: "./", plugins: [serviceWorker], worker: { format: "es" }, build: { outDir: "dist/page" } },
-);
+        output: { chunkFileNames: "[name]-[hash].js" },
+      },
+    },
+  },
+  /** The library, for an app's bundler. */
+  browser: {
+    publicDir: false,
+    worker: { format: "es", rolldownOptions: { output: { codeSplitting: false } } },
+    build: {
+      outDir: "dist/browser",
+      lib: { entry: "src/index.ts", formats: ["es"], fileName: "index" },
+      minify: false,
+    },
+  },
+};
+
+export default defineConfig(({ mode }) => BUILDS[mode] ?? BUILDS.production);

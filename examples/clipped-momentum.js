@@ -18,6 +18,9 @@ export default function clippedMomentum(options) {
       parameters.set(state.update);
     },
 
+    // Arrays that `step` kept from round to round would be listed here, for checkpoints.
+    serverState: {},
+
     step(parameters, mean) {
       for (let i = 0; i < parameters.length; i++) parameters[i] += options.serverLr * mean.parameters[i];
     },

@@ -8,7 +8,8 @@ import { announce, reportFailure } from "./setup/shell.js";
 import { vulkanEnvironment } from "./setup/vulkan.js";
 
 try {
-  await installPackages();
+  // npm runs this itself, once it has installed the packages, to pack Shoal or to install it from git.
+  if (!process.argv.includes("--installed")) await installPackages();
   await build();
   if (process.argv.includes("--for-tests")) {
     await findBrowser();

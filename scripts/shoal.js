@@ -1,13 +1,13 @@
+#!/usr/bin/env node
 // Sets up whatever is missing, then runs the command line under Deno.
 
 import { spawn } from "node:child_process";
+import { readFileSync, statSync } from "node:fs";
 import { constants } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { findBrowser } from "./setup/browser.js";
-import { build } from "./setup/build.js";
 import { denoCommand } from "./setup/deno.js";
-import { installPackages } from "./setup/packages.js";
-import { ROOT, reportFailure } from "./setup/shell.js";
+import { IS_CHECKOUT, ROOT, reportFailure } from "./setup/shell.js";
 import { vulkanEnvironment } from "./setup/vulkan.js";
 
 const args = process.argv.slice(2);
@@ -16,16 +16,30 @@ const computes =
   !["serve", "inspect", "help", undefined].includes(args[0]) &&
   (args[0] === "run" || !/(^| )(-h|--help|--version)( |$)/.test(line));
 
+// npm runs scripts in the package's folder, and the user's paths are relative to their own.
+const cwd =
+  IS_CHECKOUT && ["shoal", "start"].includes(process.env.npm_lifecycle_event) ? process.env.INIT_CWD : undefined;
+
+function wantsChromium() {
+  const flag = [...line.matchAll(/--runtime[= ](\S+)/g)].at(-1)?.[1];
+  const at = args.findIndex((word) => /^--config(=|$)/.test(word));
+  if (flag || at < 0) return /^chromium$/i.test(flag);
+  const config = resolve(cwd ?? "", args[at].slice("--config=".length) || args[at + 1] || "");
+  return (
+    statSync(config, { throwIfNoEntry: false })?.isFile() && /runtime\W+chromium/i.test(readFileSync(config, "utf8"))
+  );
+}
+
 try {
-  await installPackages();
-  await build();
+  if (IS_CHECKOUT) {
+    await (await import("./setup/packages.js")).installPackages();
+    await (await import("./setup/build.js")).build();
+  }
   const env = { ...process.env, SHOAL_LAUNCHER: String(process.pid) };
-  if (computes && args[0] !== "run" && /--runtime[= ]chromium/i.test(line)) env.SHOAL_CHROMIUM = await findBrowser();
+  if (args[0] !== "run" && wantsChromium()) env.SHOAL_CHROMIUM = await findBrowser();
   else if (computes) Object.assign(env, await vulkanEnvironment());
 
   const [deno, ...denoArgs] = denoCommand(join(ROOT, "dist/cli/main.js"));
-  // npm runs scripts in the package's folder, and the user's paths are relative to their own.
-  const cwd = ["shoal", "start"].includes(process.env.npm_lifecycle_event) ? process.env.INIT_CWD : undefined;
   const child = spawn(deno, [...denoArgs, ...args], { stdio: "inherit", cwd, env });
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child.kill(signal));
   child.on("error", reportFailure);

@@ -1,9 +1,14 @@
+/// <reference types="@webgpu/types" preserve="true" />
+
 // The library. Whatever is exported here has to keep working in every later release.
 
 export { createGroupMemory } from "./collective/shm/memory.ts";
 export type { Work } from "./collective/work.ts";
+export type { RunEvent } from "./core/events.ts";
+export type { ImageArrays, ImageSplit } from "./library/data.ts";
 export { type DdpOptions, DistributedDataParallel } from "./library/ddp.ts";
-export { builtInModel, Linear, type Module } from "./library/modules.ts";
+export { builtInModel, Linear } from "./library/modules.ts";
+export { federate, type RunOptions, type RunResult, train } from "./library/runs.ts";
 export { DistributedSampler } from "./library/sampler.ts";
 export {
   allGather,
@@ -28,4 +33,5 @@ export {
   scatter,
   send,
 } from "./library/world.ts";
+export type { Module } from "./models/network.ts";
 export { recommendedConfig } from "./train/recommended.ts";

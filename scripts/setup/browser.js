@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { exclusively } from "./lock.js";
-import { announce, canInstallSystemPackages, installSystemPackages, onPath, ROOT } from "./shell.js";
+import { announce, CACHE, canInstallSystemPackages, installSystemPackages, onPath } from "./shell.js";
 
 const NAMES = ["chromium", "chromium-browser", "google-chrome-stable", "google-chrome", "chrome"];
 const USUAL_PLACES = [
@@ -21,7 +21,7 @@ function starts(path) {
 async function puppeteersChrome() {
   const { computeExecutablePath, install } = await import("@puppeteer/browsers");
   const { PUPPETEER_REVISIONS } = await import("puppeteer-core/internal/revisions.js");
-  const options = { browser: "chrome", buildId: PUPPETEER_REVISIONS.chrome, cacheDir: join(ROOT, ".cache/browsers") };
+  const options = { browser: "chrome", buildId: PUPPETEER_REVISIONS.chrome, cacheDir: join(CACHE, "browsers") };
   const download = () =>
     new Promise((resolve, reject) => {
       setTimeout(() => reject(new Error("it took too long")), DOWNLOAD_PATIENCE_MS).unref();

@@ -9,6 +9,7 @@ const SOURCES = [
   "index.html",
   "vite.config.js",
   "scripts/service-worker.js",
+  "tsconfig.types.json",
   "package.json",
   "package-lock.json",
 ];
@@ -20,9 +21,10 @@ export async function build() {
     () => {
       announce("Building…");
       const options = { env: { ...process.env, NODE_ENV: "production" } };
-      for (const mode of ["production", "cli"]) {
+      for (const mode of ["production", "cli", "browser"]) {
         run(process.execPath, ["node_modules/vite/bin/vite.js", "build", "--mode", mode], options);
       }
+      run(process.execPath, ["node_modules/typescript/bin/tsc", "--project", "tsconfig.types.json"]);
       built.write();
     },
   );

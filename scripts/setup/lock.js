@@ -1,9 +1,9 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ROOT } from "./shell.js";
+import { CACHE } from "./shell.js";
 
-const LOCK = join(ROOT, ".cache/setup.lock");
+const LOCK = join(CACHE, "setup.lock");
 
 function holderHasDied() {
   try {
@@ -17,7 +17,7 @@ function holderHasDied() {
 /** Runs `work` if `needed()`, in one process at a time, so that commands started together do not set up together. */
 export async function exclusively(needed, work) {
   if (!needed()) return;
-  mkdirSync(join(ROOT, ".cache"), { recursive: true });
+  mkdirSync(CACHE, { recursive: true });
   for (;;) {
     try {
       writeFileSync(LOCK, String(process.pid), { flag: "wx" });

@@ -1,9 +1,17 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
+import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+/** Otherwise this is the package, which comes built and may be read-only. */
+export const IS_CHECKOUT = existsSync(join(ROOT, "src"));
+
+export const CACHE = IS_CHECKOUT
+  ? join(ROOT, ".cache")
+  : join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "shoal");
 
 /** Set-up speaks on stderr, because stdout belongs to the command. */
 export function announce(message) {

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { findBrowser } from "./browser.js";
 import { exclusively } from "./lock.js";
-import { announce, canInstallSystemPackages, installSystemPackages, ROOT } from "./shell.js";
+import { announce, CACHE, canInstallSystemPackages, installSystemPackages } from "./shell.js";
 
 const DRIVER_VARIABLES = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"];
 const SWIFTSHADER = "vk_swiftshader_icd.json";
@@ -40,7 +40,7 @@ export async function vulkanEnvironment() {
     },
   );
   // Mesa 22 prints a complaint when this is unset.
-  const runtimeFolder = process.env.XDG_RUNTIME_DIR ?? join(ROOT, ".cache/runtime");
+  const runtimeFolder = process.env.XDG_RUNTIME_DIR ?? join(CACHE, "runtime");
   if (!process.env.XDG_RUNTIME_DIR) mkdirSync(runtimeFolder, { recursive: true });
   return { XDG_RUNTIME_DIR: runtimeFolder, ...(hasDriver() ? {} : await browsersDriver()) };
 }

@@ -68,5 +68,4 @@ export const ADVICE = new Map([
   ["--accumulate", "Raise --batch-size. A batch that does not fit the memory is split."],
   ["--randaa", "Shoal has AutoAugment, and no RandAugment."],
   ["--save-weight", "A run with --spid or --out keeps its weights, and --save names another file."],
-  ["--resume", "Start from a run's weights with --init."],
 ]);

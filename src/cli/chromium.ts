@@ -1,11 +1,15 @@
 import type { Browser, Page } from "puppeteer-core";
 import { InputError, messageOf, RunError } from "../core/errors.ts";
 import type { Emit } from "../core/events.ts";
-import type { Cache, SourceFile } from "../core/platform.ts";
-import type { Answer, PageDriver, RemoteFile } from "../experiment/driver.ts";
+import { chunksIn } from "../core/files.ts";
+import type { Cache, Source, SourceFile } from "../core/platform.ts";
+import type { LoadSettings } from "../data/load.ts";
+import { namedOrSample } from "../data/named.ts";
+import type { Answer, Inspection, PageDriver, RemoteFile, RemoteSource } from "../experiment/driver.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import type { Outcome, RunContext } from "../experiment/runner.ts";
 import type { AdapterDetails } from "../gpu/adapter.ts";
+import type { CheckpointStore } from "../train/checkpoints/store.ts";
 import { servePage } from "./page-server.ts";
 
 async function launch(): Promise<Browser> {
@@ -66,23 +70,30 @@ export class Chromium {
     await page.goto(this.site.url);
   }
 
-  async run(
-    experiment: Experiment,
-    { inputs: { data, algorithmUrl, ...files }, signal, platform }: Omit<RunContext, "emit">,
-  ): Promise<Outcome> {
+  async run(experiment: Experiment, { inputs, signal, platform, keeping = {}, emit }: RunContext): Promise<Outcome> {
+    const { data, arrays: _, algorithmUrl, ...files } = inputs;
+    const { store, identity, from } = keeping;
+    const source = data ?? (await this.downloaded(experiment, { platform, signal, emit }));
     const stop = (): void => void this.page?.evaluate("shoalDriver.stop()").catch(() => {});
     const answer = this.call("run", {
       experiment,
-      data: data && { name: data.name, files: data.files.map((file) => this.offer(file)) },
+      data: source && this.offerSource(source),
       files: Object.fromEntries(
         Object.entries(files).flatMap(([name, file]) => (file ? [[name, this.offer(file)]] : [])),
       ),
       algorithmUrl: algorithmUrl && this.offerModule(new URL(algorithmUrl)),
       cacheUrl: this.route((request) => answerFromCache(platform.cache, request)),
+      checkpointsUrl: store && this.route((request) => this.answerFromStore(store, request)),
+      identity,
+      resume: from && this.offer(from.contents.file),
     });
     signal.addEventListener("abort", stop);
     if (signal.aborted) stop();
     return { ...(await answer), safetensors: () => this.fetchWeights() };
+  }
+
+  inspect(source: Source, settings: LoadSettings): Promise<Inspection> {
+    return this.call("inspect", this.offerSource(source), settings);
   }
 
   describeAdapters(): Promise<AdapterDetails[]> {
@@ -100,15 +111,39 @@ export class Chromium {
   }
 
   private offer(file: SourceFile): RemoteFile {
-    const respond = async (): Promise<Response> => {
+    const respond = async ({ url }: Request): Promise<Response> => {
+      const range = new URL(url).searchParams;
       try {
-        return new Response(await file.read());
+        return new Response(await file.read(Number(range.get("start")), Number(range.get("end"))));
       } catch (error) {
         this.readFailure = error;
         return new Response(null, { status: 500 });
       }
     };
-    return { path: file.path, url: this.route(respond) };
+    return { path: file.path, size: file.size, url: this.route(respond) };
+  }
+
+  private offerSource({ name, files }: Source): RemoteSource {
+    return { name, files: files.map((file) => this.offer(file)) };
+  }
+
+  /** This browser's storage does not last, so a named dataset comes from the command line's cache. */
+  private async downloaded(
+    { command, options, warnings }: Experiment,
+    { platform, signal, emit }: Pick<RunContext, "platform" | "signal" | "emit">,
+  ): Promise<Source | undefined> {
+    if (!options.dataset || options.dryRun || command === "tune") return undefined;
+    const onProgress = (activity: string, fraction: number): void => emit({ event: "progress", activity, fraction });
+    return namedOrSample(options.dataset, platform, { signal, onProgress }, warnings);
+  }
+
+  private async answerFromStore(store: CheckpointStore, request: Request): Promise<Response> {
+    try {
+      if (request.body) await store.write(chunksIn(request.body), JSON.parse(request.headers.get("Standing") ?? "{}"));
+      return Response.json({ files: request.body ? [] : (await store.list()).map((file) => this.offer(file)) });
+    } catch (error) {
+      return Response.json({ error: messageOf(error) });
+    }
   }
 
   private offerModule(file: URL): string {

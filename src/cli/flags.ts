@@ -5,10 +5,15 @@ import { boolean, choice, fraction, integer, keyOf, path, text } from "../experi
 import { COMMAND_DEFAULTS, groupsFor, OPTIONS } from "../experiment/options.ts";
 import { PRESETS } from "../experiment/presets.ts";
 
-export type Flag = Pick<Option, "type" | "help"> & { default?: unknown };
+export type Flag = Pick<Option, "type" | "help"> & {
+  default?: unknown;
+  /** It may stand without a value, as a boolean does. */
+  bare?: boolean;
+};
 
 export const CLI_FLAGS = {
   preset: { type: keyOf(PRESETS), help: "A named set of options. Flags override it." },
+  config: { type: path, help: "A JSON or YAML file of these flags' names and values. It overrides a preset." },
   runtime: {
     type: choice(["deno", "chromium"]),
     default: "deno",
@@ -18,7 +23,12 @@ export const CLI_FLAGS = {
   savePartition: { type: path, help: "Write which samples each client holds to this JSON file." },
   out: {
     type: path,
-    help: "Write run.json, events.jsonl and the weights to this folder, which must not hold a run. A sweep keeps its runs and its table there.",
+    help: "Write run.json, events.jsonl, checkpoints and the weights to this folder, which must not hold a run. A sweep keeps its runs and its table there.",
+  },
+  resume: {
+    type: path,
+    bare: true,
+    help: "Go on from the last checkpoint in --out; or from this run folder or checkpoint.",
   },
   modelDir: {
     type: path,
@@ -99,7 +109,19 @@ function experimentGroups(command: Command): FlagGroup[] {
   });
 }
 
-const training = own("preset", "runtime", "save", "out", "modelDir", "evalBatchSize", "minAccuracy", "json", "stack");
+const training = own(
+  "preset",
+  "config",
+  "runtime",
+  "save",
+  "out",
+  "resume",
+  "modelDir",
+  "evalBatchSize",
+  "minAccuracy",
+  "json",
+  "stack",
+);
 
 export const COMMAND_SPECS = {
   serve: { summary: "Serve the page on loopback, cross-origin isolated.", groups: [own("port", "host", "stack")] },
@@ -119,7 +141,10 @@ export const COMMAND_SPECS = {
   },
   benchmark: {
     summary: "Measure training throughput on random images.",
-    groups: [...experimentGroups("benchmark"), own("preset", "runtime", "noCuda", "eager", "out", "json", "stack")],
+    groups: [
+      ...experimentGroups("benchmark"),
+      own("preset", "config", "runtime", "noCuda", "eager", "out", "json", "stack"),
+    ],
   },
   run: {
     summary: "Start a script of your own as several ranks. Words after the script are its own.",
@@ -133,12 +158,15 @@ export const COMMAND_SPECS = {
   },
   tune: {
     summary: "Time kernels for each layer of a model, and remember the fastest for this adapter.",
-    groups: [...experimentGroups("tune"), own("preset", "runtime", "json", "stack")],
+    groups: [...experimentGroups("tune"), own("preset", "config", "runtime", "json", "stack")],
   },
   inspect: {
-    summary: "Say what a dataset or a safetensors file holds.",
+    summary: "Say what a dataset, a checkpoint or a safetensors file holds.",
     argument: "path",
-    groups: [{ title: "Data", flags: { dataset: OPTIONS.dataset } }, own("json", "stack")],
+    groups: [
+      { title: "Data", flags: { dataset: OPTIONS.dataset, imageSize: OPTIONS.imageSize } },
+      own("runtime", "json", "stack"),
+    ],
   },
   devices: {
     summary: "List the WebGPU adapters and their limits.",

@@ -2,8 +2,10 @@ import { isError, messageOf } from "../core/errors.ts";
 import { range } from "../core/math.ts";
 import { VERSION } from "../core/version.ts";
 import { exitWithLauncher } from "../platform/launcher.ts";
-import { devices, inspect } from "./describe.ts";
+import { withConfig } from "./config.ts";
+import { devices } from "./devices.ts";
 import { CLI_FLAGS, type CliFlags } from "./flags.ts";
+import { inspect } from "./inspect.ts";
 import { watchInterrupts } from "./interrupts.ts";
 import { print, printError } from "./output.ts";
 import { servePage } from "./page-server.ts";
@@ -46,16 +48,18 @@ async function main([first = "help", ...rest]: string[]): Promise<number> {
   return 0;
 }
 
+let { args } = Deno;
+
 /** Looks at the raw arguments, because the failure may be that they cannot be parsed. */
 function switchedOn(flag: string): boolean {
-  const at = Deno.args.findLastIndex((word) => word.split("=")[0] === flag);
-  return at >= 0 && !/^(0|false)$/i.test(Deno.args[at].split("=")[1] ?? Deno.args[at + 1] ?? "");
+  const at = args.findLastIndex((word) => word.split("=")[0] === flag);
+  return at >= 0 && !/^(0|false)$/i.test(args[at].split("=")[1] ?? args[at + 1] ?? "");
 }
 
 function fail(error: unknown): never {
   const message = messageOf(error);
-  const rank = isParallel(Deno.args[0]) ? Number(Deno.env.get("OMPI_COMM_WORLD_RANK") || Deno.env.get("RANK")) : 0;
-  if (switchedOn("--json") && !rank && Deno.args[0] !== "run") reportJson({ event: "error", message });
+  const rank = isParallel(args[0]) ? Number(Deno.env.get("OMPI_COMM_WORLD_RANK") || Deno.env.get("RANK")) : 0;
+  if (switchedOn("--json") && !rank && args[0] !== "run") reportJson({ event: "error", message });
   printError(`error${rank ? ` on rank ${rank}` : ""}: ${message}`);
   if (switchedOn("--stack")) printError(Deno.inspect(error));
   Deno.exit(isError(error, "InputError") ? 2 : 1);
@@ -63,4 +67,9 @@ function fail(error: unknown): never {
 
 addEventListener("unhandledrejection", (event) => fail(event.reason));
 exitWithLauncher();
-main(Deno.args).then(Deno.exit, fail);
+withConfig(args)
+  .then((expanded) => {
+    args = expanded;
+    return main(args);
+  })
+  .then(Deno.exit, fail);

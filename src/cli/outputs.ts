@@ -4,12 +4,14 @@ import { resolve } from "node:path";
 import { Timeline } from "../collective/timeline.ts";
 import { InputError } from "../core/errors.ts";
 import type { DoneEvent, ErrorEvent, RunEvent } from "../core/events.ts";
+import type { Keeping } from "../experiment/keeper.ts";
 import { flagOf } from "../experiment/options.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import type { Outcome } from "../experiment/runner.ts";
 import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { CLI_FLAGS, type CliFlags } from "./flags.ts";
 import { printError } from "./output.ts";
+import type { Resumption } from "./resume.ts";
 import { RunFolder } from "./run-folder.ts";
 import { clearLogs, openLog } from "./synthetic-log.ts";
 
@@ -19,7 +21,11 @@ export class Outputs {
   private log?: (event: RunEvent) => void;
 
   /** It adds to the experiment's warnings. */
-  static async claim({ command, options, warnings }: Experiment, given: CliFlags): Promise<Outputs> {
+  static async claim(
+    { command, options, warnings }: Experiment,
+    given: CliFlags,
+    { from, folder }: Resumption,
+  ): Promise<Outputs> {
     const idle = (reason: string, ...names: (keyof CliFlags)[]): void => {
       for (const name of names)
         if (given[name] !== undefined) warnings.push(`${flagOf(name)} has no effect, because ${reason}.`);
@@ -35,9 +41,10 @@ export class Outputs {
     if (!options.synthetic && !given.out) idle("neither --synthetic nor --out is set", "clearLog");
 
     const outputs = new Outputs(given, command !== "benchmark", options.timelineFilename);
-    if (given.out) outputs.folder = await RunFolder.claim(given.out, given.clearLog);
+    if (folder) outputs.folder = await RunFolder.reopen(folder, from);
+    else if (given.out) outputs.folder = await RunFolder.claim(given.out, from, given.clearLog);
     else if (options.spid ?? given.modelDir) {
-      outputs.folder = await RunFolder.claimNamed(options.spid, given.modelDir);
+      outputs.folder = await RunFolder.claimNamed(options.spid, given.modelDir, from);
       if (!given.json) printError(`The run's folder is ${outputs.folder.folder}`);
     }
     const files = [given.save, given.savePartition, options.timelineFilename].filter((path) => path !== undefined);
@@ -59,6 +66,11 @@ export class Outputs {
     private readonly timelinePath?: string,
   ) {}
 
+  get keeping(): Keeping {
+    const { checkpoints: store, record } = this.folder ?? {};
+    return { store, identity: record && { id: record.id, startedAt: record.startedAt } };
+  }
+
   add(event: RunEvent): void {
     if (event.event === "span") this.timeline.add(event);
     this.folder?.add(event);
@@ -76,7 +88,8 @@ export class Outputs {
       await Promise.allSettled(writes);
       await Promise.all(writes);
     } else if (paths.length > 0) warn("Nothing was trained, so no weights were written.");
-    if (savePartition) await writeAtomically(savePartition, new TextEncoder().encode(outcome.partition));
+    if (savePartition && outcome.partition)
+      await writeAtomically(savePartition, new TextEncoder().encode(outcome.partition));
   }
 
   /** A timeline is most wanted when a run has failed, so it is written then too. */

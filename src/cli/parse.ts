@@ -30,7 +30,8 @@ export function helpText(command?: CliCommand): string {
     const subcommand = program.command(argument ? `${name} <${argument}>` : name).description(summary);
     for (const { title, flags } of groups) {
       for (const [key, flag] of Object.entries(flags)) {
-        const value = flag.type.kind === "boolean" ? "[0|1]" : `<${flag.type.kind}>`;
+        const value =
+          flag.type.kind === "boolean" ? "[0|1]" : flag.bare ? `[${flag.type.kind}]` : `<${flag.type.kind}>`;
         subcommand.addOption(new Option(`${flagOf(key)} ${value}`, describe(flag)).helpGroup(`${title}:`));
       }
     }
@@ -47,10 +48,10 @@ export function parseCommand(word: string): CliCommand {
   throw new InputError(`There is no command "${word}". Did you mean ${closest(word, names)}?`);
 }
 
-function flagsOf(command: CliCommand): Map<string, { name: string; type: Flag["type"] }> {
+export function flagsOf(command: CliCommand): Map<string, Flag & { name: string }> {
   const { groups }: CommandSpec = COMMAND_SPECS[command];
   return new Map(
-    groups.flatMap(({ flags }) => Object.entries(flags)).map(([name, { type }]) => [flagOf(name), { name, type }]),
+    groups.flatMap(({ flags }) => Object.entries(flags)).map(([name, flag]) => [flagOf(name), { ...flag, name }]),
   );
 }
 
@@ -87,7 +88,8 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
 
     const type = alias.type ?? flag.type;
     const hasNext = words.length > 0 && !/^-(-|[a-z])/.test(words[0]);
-    const bare = type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
+    const bare =
+      (type.kind === "boolean" || flag.bare) && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
     const value = inline ?? (bare ? "true" : hasNext ? words.shift() : undefined);
     if (value === undefined) throw new InputError(`${written} needs a value: ${type.expects}.`);
     const theirs = alias.type ? String(parseValue(spelled.slice(2), alias.type, value)) : value;

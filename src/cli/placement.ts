@@ -19,11 +19,19 @@ export function placementOf(command: string): Placement | undefined {
   return placement && placement.worldSize > 1 ? placement : undefined;
 }
 
+/** Those that environment variables set. */
+export function environmentOptions(command: string): Record<string, unknown> {
+  const environment = Deno.env.toObject();
+  const options = isParallel(command)
+    ? { ...tuningIn(environment), timelineFilename: environment.HOROVOD_TIMELINE || undefined }
+    : {};
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+}
+
 /** The options that the environment sets, and that a hostfile implies. */
 export async function ambientOptions(command: Command, { given, flags }: Invocation): Promise<Record<string, unknown>> {
   if (!isParallel(command)) return {};
-  const environment = Deno.env.toObject();
-  const options = { ...tuningIn(environment), timelineFilename: environment.HOROVOD_TIMELINE || undefined };
+  const options = environmentOptions(command);
   const placement = placementOf(command);
   if (!placement) {
     const hostfile = typeof given.hostfile === "string" ? await requireDiskFile(given.hostfile) : undefined;

@@ -14,6 +14,7 @@ import {
   formatCount,
   formatDuration,
   formatList,
+  formatMilestone,
   formatPercent,
   formatShape,
 } from "../core/format.ts";
@@ -125,6 +126,8 @@ export class TextReporter {
         return [`${event.product}: ${describeTuning(event)}`];
       case "done":
         return this.options.dryRun ? ["Nothing was trained."] : [...communicationLines(event), ending(event)];
+      case "resume":
+        return [`Resuming after ${formatMilestone(event)}`];
       case "regroup":
         return [`Back to step ${event.step}, on ${event.ranks} rank${event.ranks > 1 ? "s" : ""}`];
       default:

@@ -1,61 +1,109 @@
-import { rmSync, statSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../core/errors.ts";
-import { isTransient, type RunEvent } from "../core/events.ts";
-import { newRunRecord } from "../experiment/run-record.ts";
+import type { RunEvent } from "../core/events.ts";
+import { baseName } from "../core/files.ts";
+import type { Checkpoint } from "../experiment/checkpoint.ts";
+import { RunLog, type RunRecord } from "../experiment/run-record.ts";
+import { DiskCheckpoints } from "../platform/deno-checkpoints.ts";
 import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
+import { lockOrRefuse } from "../platform/deno-lock.ts";
 import { CLI_FLAGS } from "./flags.ts";
 
 const FILES = { record: "run.json", log: "events.jsonl", weights: "model.safetensors" };
 
-/** What `--out` writes: a log that grows as the run goes, and at its end the whole record and the weights. */
+/** A launch line is often run again, or several times at once, so a name that is taken gets a number. */
+function numbered(number: number, name = "run", parent: string = CLI_FLAGS.modelDir.default): string {
+  const plain = name.replace(/[^\p{L}\p{N}_.+-]|^[.-]/gu, "_").slice(0, 80);
+  return join(parent, number > 1 ? `${plain}-${number}` : plain);
+}
+
+export function latestNamed(name?: string, parent?: string): string {
+  let number = 1;
+  while (existsSync(numbered(number + 1, name, parent))) number++;
+  return numbered(number, name, parent);
+}
+
+/** The first of a run's files that the folder holds. */
+async function obstacleIn(folder: string, names: string[] = Object.values(FILES)): Promise<string | undefined> {
+  for (const name of names) if (await Deno.lstat(join(folder, name)).catch(() => undefined)) return name;
+  return (await new DiskCheckpoints(folder).list()).map(({ path }) => baseName(path))[0];
+}
+
+export async function requireIdle(folder: string): Promise<void> {
+  const log = await Deno.open(join(folder, FILES.log)).catch(() => undefined);
+  if (log) lockOrRefuse(log, folder).close();
+}
+
+/**
+ * What `--out` writes: a log and checkpoints as the run goes, and at its end the whole record and the weights. The lock
+ * on the log keeps other processes out.
+ */
 export class RunFolder {
-  private readonly record = newRunRecord();
+  readonly checkpoints: DiskCheckpoints;
+  private readonly log: RunLog;
   private started = false;
 
   /** With `clear`, a run that Shoal wrote there is removed, but not before the new one has been accepted. */
-  static async claim(folder: string, clear = false): Promise<RunFolder> {
+  static async claim(folder: string, from?: Checkpoint, clear = false): Promise<RunFolder> {
     const log = clear ? await Deno.readTextFile(join(folder, FILES.log)).catch(() => "") : "";
-    if (log.startsWith('{"event":"start","version"')) return new RunFolder(folder, true);
-    const taken = await RunFolder.reserve(folder);
-    if (taken)
-      throw new InputError(
-        `${folder} already holds a run (${taken}). Choose another folder for --out, or remove that one.`,
-      );
-    return new RunFolder(folder);
+    if (log.startsWith('{"event":"start","version"'))
+      return new RunFolder(folder, await RunFolder.lock(folder), from, true);
+    const claimed = await RunFolder.claimEmpty(folder, from);
+    if (claimed) return claimed;
+    await requireIdle(folder);
+    throw new InputError(
+      `${folder} already holds a run (${await obstacleIn(folder)}). Go on with it by --resume, choose another folder for --out, or remove that one.`,
+    );
   }
 
-  /** A launch line is often run again, or several times at once, so a name that is taken gets a number. */
-  static async claimNamed(name = "run", parent: string = CLI_FLAGS.modelDir.default): Promise<RunFolder> {
-    const plain = name.replace(/[^\p{L}\p{N}_.+-]|^[.-]/gu, "_").slice(0, 80);
+  static async claimNamed(name?: string, parent?: string, from?: Checkpoint): Promise<RunFolder> {
     for (let number = 1; ; number++) {
-      const folder = join(parent, number > 1 ? `${plain}-${number}` : plain);
-      if (!(await RunFolder.reserve(folder))) return new RunFolder(folder);
+      const claimed = await RunFolder.claimEmpty(numbered(number, name, parent), from);
+      if (claimed) return claimed;
     }
   }
 
-  /** Returns the file that is in the way, if any. Only one process can create the log, so no two share a folder. */
-  private static async reserve(folder: string): Promise<string | undefined> {
+  /** `from` is one of the folder's own checkpoints. Without one, all that may be there is the log of a run that had none yet. */
+  static async reopen(folder: string, from?: Checkpoint): Promise<RunFolder> {
+    const finished = from ? undefined : await obstacleIn(folder, [FILES.weights]);
+    if (finished)
+      throw new InputError(
+        `${folder} holds a run (${finished}) with no checkpoint. Start a new one from its weights with --init.`,
+      );
+    const reopened = new RunFolder(folder, await RunFolder.lock(folder), from);
+    if (from) reopened.checkpoints.continueFrom(from.contents.file);
+    return reopened;
+  }
+
+  /** Only one process can create the log, so no two share a folder. */
+  private static async claimEmpty(folder: string, from?: Checkpoint): Promise<RunFolder | undefined> {
     await requireWritable(join(folder, FILES.record));
-    for (const name of Object.values(FILES))
-      if (await Deno.lstat(join(folder, name)).catch(() => undefined)) return name;
-    const log = join(folder, FILES.log);
-    if (
-      !(await Deno.writeTextFile(log, "", { createNew: true }).then(
-        () => true,
-        () => false,
-      ))
-    )
-      return FILES.log;
-    // A run that is refused leaves the folder free for the next try.
-    addEventListener("unload", () => statSync(log, { throwIfNoEntry: false })?.size === 0 && rmSync(log));
-    return undefined;
+    if (await obstacleIn(folder)) return undefined;
+    const file = await Deno.open(join(folder, FILES.log), { write: true, createNew: true }).catch(() => undefined);
+    return file && new RunFolder(folder, lockOrRefuse(file, folder), from);
+  }
+
+  private static async lock(folder: string): Promise<Deno.FsFile> {
+    await requireWritable(join(folder, FILES.log));
+    return lockOrRefuse(await Deno.open(join(folder, FILES.log), { write: true, create: true }), folder);
   }
 
   private constructor(
     readonly folder: string,
+    private readonly file: Deno.FsFile,
+    from?: Checkpoint,
     private readonly replaces = false,
-  ) {}
+  ) {
+    this.checkpoints = new DiskCheckpoints(folder);
+    this.log = new RunLog(from?.record);
+    // A run that is refused leaves the folder free for the next try.
+    addEventListener("unload", () => file.statSync().size === 0 && rmSync(join(folder, FILES.log), { force: true }));
+  }
+
+  get record(): RunRecord {
+    return this.log.record;
+  }
 
   get weightsPath(): string {
     return join(this.folder, FILES.weights);
@@ -67,15 +115,15 @@ export class RunFolder {
 
   /** Nothing is written until the model is ready. */
   add(event: RunEvent): void {
-    if (isTransient(event)) return;
-    this.record.events.push(event);
-    if (!this.started && event.event !== "model" && event.event !== "done") return;
-    const lines = (this.started ? [event] : this.record.events).map((each) => `${JSON.stringify(each)}\n`);
-    const obsolete = this.replaces && !this.started ? this.paths : [];
-    this.started = true;
+    if (!this.log.add(event)) return;
+    const first = !this.started;
+    this.started ||= ["model", "resume", "done"].includes(event.event);
+    if (!this.started) return;
     try {
-      for (const path of obsolete) rmSync(path, { force: true });
-      Deno.writeTextFileSync(join(this.folder, FILES.log), lines.join(""), { append: true });
+      if (first) this.clear();
+      const lines = (first ? this.record.events : [event]).map((each) => `${JSON.stringify(each)}\n`);
+      for (let bytes = new TextEncoder().encode(lines.join("")); bytes.length > 0; )
+        bytes = bytes.subarray(this.file.writeSync(bytes));
     } catch {
       // The run is worth more than its log, and `finish` reports a disk that is still full.
     }
@@ -88,5 +136,12 @@ export class RunFolder {
       join(this.folder, FILES.record),
       new TextEncoder().encode(`${JSON.stringify(this.record)}\n`),
     );
+  }
+
+  private clear(): void {
+    this.file.truncateSync(0);
+    if (!this.replaces) return;
+    for (const name of [FILES.record, FILES.weights]) rmSync(join(this.folder, name), { force: true });
+    this.checkpoints.clear();
   }
 }

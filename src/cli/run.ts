@@ -2,6 +2,7 @@ import { pathToFileURL } from "node:url";
 import { InputError, messageOf } from "../core/errors.ts";
 import type { DoneEvent, Emit } from "../core/events.ts";
 import { formatPercent } from "../core/format.ts";
+import { resumedExperiment } from "../experiment/checkpoint.ts";
 import type { Inputs } from "../experiment/inputs.ts";
 import type { Command } from "../experiment/option.ts";
 import type { Options } from "../experiment/options.ts";
@@ -14,21 +15,26 @@ import { Chromium } from "./chromium.ts";
 import { watchInterrupts } from "./interrupts.ts";
 import { printError } from "./output.ts";
 import { Outputs } from "./outputs.ts";
+import { ownModel } from "./own-model.ts";
 import type { Invocation } from "./parse.ts";
 import { ambientOptions, outsideOf, placementOf } from "./placement.ts";
 import { DENO_ARGS, launchRanks } from "./ranks.ts";
+import { findResumption } from "./resume.ts";
 
 const MISSED_ACCURACY = 3;
 
-async function findInputs({ data, init, kernelsFrom, partitionFile, hostfile, algorithm }: Options): Promise<Inputs> {
-  const file = (path?: string) => (path ? requireDiskFile(path) : undefined);
-  const module = builtIn(algorithm) ? undefined : await file(algorithm);
+/** A resumed run needs only its data and its algorithm. */
+async function findInputs({ data, algorithm, ...options }: Options, resumed: boolean): Promise<Inputs> {
+  const file = (path?: string) => (path && !resumed ? requireDiskFile(path) : undefined);
+  const module = builtIn(algorithm) ? undefined : await requireDiskFile(algorithm);
+  const moved = (error: Error) =>
+    Promise.reject(resumed ? new InputError(`${error.message} Give the run's data with --data.`) : error);
   return {
-    data: data ? await diskSource(data) : undefined,
-    init: await file(init),
-    kernelsFrom: await file(kernelsFrom),
-    partitionFile: await file(partitionFile),
-    hostfile: await file(hostfile),
+    data: data ? await diskSource(data).catch(moved) : undefined,
+    init: await file(options.init),
+    kernelsFrom: await file(options.kernelsFrom),
+    partitionFile: await file(options.partitionFile),
+    hostfile: await file(options.hostfile),
     algorithmUrl: module && pathToFileURL(module.path).href,
   };
 }
@@ -44,24 +50,25 @@ function judge({ accuracy }: DoneEvent, minAccuracy?: number): number {
 /** The commands that run an experiment. Returns the exit code. */
 export async function runCommand(command: Command, invocation: Invocation, report: Emit): Promise<number> {
   const { flags, given } = invocation;
-  const experiment = resolveExperiment({
-    command,
-    preset: flags.preset,
-    given,
-    environment: await ambientOptions(command, invocation),
-  });
-  const { backend, ranks, dryRun } = experiment.options;
-  const inputs = await findInputs(experiment.options);
   const placement = placementOf(command);
+  // Rank 0 speaks and writes for them all.
+  const first = !placement?.rank;
+  const resumption = await findResumption(invocation, first);
+  const { from } = resumption;
+  const request = { command, preset: flags.preset, given, environment: await ambientOptions(command, invocation) };
+  const experiment = from
+    ? resumedExperiment(from, request)
+    : resolveExperiment({ ...request, network: await ownModel(given.arch) });
+  experiment.warnings.push(...resumption.warnings);
+  const { backend, ranks, dryRun } = experiment.options;
+  const inputs = await findInputs(experiment.options, from !== undefined);
   if (!placement && backend !== "shm" && ranks > 1 && !dryRun) {
     if (flags.runtime === "chromium")
       throw new InputError(`--backend ${backend} needs --runtime deno. A browser has only shared memory.`);
     return launchRanks(backend, ranks, [...DENO_ARGS, Deno.mainModule, ...Deno.args]);
   }
 
-  // Rank 0 speaks and writes for them all.
-  const first = !placement?.rank;
-  const outputs = first ? await Outputs.claim(experiment, flags) : undefined;
+  const outputs = first ? await Outputs.claim(experiment, flags, resumption) : undefined;
   const emit: Emit = (event) => {
     outputs?.add(event);
     if (first) report(event);
@@ -76,6 +83,7 @@ export async function runCommand(command: Command, invocation: Invocation, repor
       inputs,
       emit,
       signal,
+      keeping: { ...outputs?.keeping, from },
       outside: placement && outsideOf(placement, backend),
     };
     const outcome = await (chromium ? chromium.run(experiment, context) : runExperiment(experiment, context));

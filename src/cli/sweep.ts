@@ -10,9 +10,11 @@ import { flagOf, OPTIONS } from "../experiment/options.ts";
 import { ownOptions, parseValue, resolveExperiment } from "../experiment/resolve.ts";
 import { isRunRecord } from "../experiment/run-record.ts";
 import { builtIn } from "../federated/registry.ts";
+import { DiskCheckpoints } from "../platform/deno-checkpoints.ts";
 import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { watchInterrupts } from "./interrupts.ts";
 import { print, printError } from "./output.ts";
+import { ownModel } from "./own-model.ts";
 import { parseInvocation } from "./parse.ts";
 import { DENO_ARGS } from "./ranks.ts";
 import { type SweepRow, sweepTables } from "./sweep-table.ts";
@@ -27,6 +29,11 @@ interface Sweep {
   /** Each combination of the varied flags. */
   cells: Record<string, string>[];
   fixed: string[];
+}
+
+interface PlannedRun {
+  args: string[];
+  folder: string;
 }
 
 function parseSweep([first, ...words]: string[]): Sweep {
@@ -62,15 +69,17 @@ function parseSweep([first, ...words]: string[]): Sweep {
 }
 
 /** Checks a run's flags, and names its folder after what it will do, so that a changed sweep reuses only what still holds. */
-function planRun({ command, out, fixed }: Sweep, varied: Record<string, string>): { args: string[]; folder: string } {
+async function planRun({ command, out, fixed }: Sweep, varied: Record<string, string>): Promise<PlannedRun> {
   const args = [...fixed, ...Object.entries(varied).map(([name, value]) => `--${name}=${value}`)];
   const { flags, given } = parseInvocation(command, args);
   const { preset, runtime = "deno", ...others } = flags;
   const [unfit] = Object.keys(others);
   if (unfit)
     throw new InputError(`sweep does not take ${flagOf(unfit)}. Each run keeps its events and weights under --out.`);
-  const options = ownOptions(resolveExperiment({ command, preset, given }));
+  const network = await ownModel(given.arch);
+  const options = ownOptions(resolveExperiment({ command, preset, given, network }));
   const identity = createHash("sha256").update(JSON.stringify([command, runtime, options]));
+  if (network) identity.update(JSON.stringify(network));
   for (const path of [options.algorithm, options.init, options.partitionFile, options.kernelsFrom]) {
     if (path && !builtIn(path) && existsSync(path)) identity.update(readFileSync(path));
   }
@@ -86,14 +95,12 @@ async function resultIn(folder: string): Promise<DoneEvent | undefined> {
   return last?.event === "done" && last.reason !== "stopped" ? last : undefined;
 }
 
-async function runOnce(
-  { args, folder }: ReturnType<typeof planRun>,
-  signal: AbortSignal,
-): Promise<DoneEvent | undefined> {
-  await Deno.remove(folder, { recursive: true }).catch(() => {});
+async function runOnce({ args, folder }: PlannedRun, signal: AbortSignal): Promise<DoneEvent | undefined> {
+  const resumes = (await new DiskCheckpoints(folder).list()).length > 0;
+  if (!resumes) await Deno.remove(folder, { recursive: true }).catch(() => {});
   const env = { SHOAL_LAUNCHER: String(Deno.pid) };
   const child = new Deno.Command(Deno.execPath(), {
-    args: [...DENO_ARGS, Deno.mainModule, ...args],
+    args: [...DENO_ARGS, Deno.mainModule, ...args, `--resume=${resumes}`],
     env,
     stdout: "null",
     signal,
@@ -106,10 +113,9 @@ async function runOnce(
 export async function sweep(words: string[]): Promise<number> {
   const plan = parseSweep(words);
   const seeds: Record<string, string>[] = plan.seeds.length > 0 ? plan.seeds.map((seed) => ({ seed })) : [{}];
-  const rows = plan.cells.map((cell) => ({
-    cell,
-    runs: seeds.map((seed) => ({ ...planRun(plan, { ...cell, ...seed }), seed })),
-  }));
+  const runsOf = (cell: Record<string, string>) =>
+    Promise.all(seeds.map(async (seed) => ({ ...(await planRun(plan, { ...cell, ...seed })), seed })));
+  const rows = await Promise.all(plan.cells.map(async (cell) => ({ cell, runs: await runsOf(cell) })));
   await requireWritable(join(plan.out, "results.csv"));
   const signal = watchInterrupts("Stopping. The same command goes on from here.");
 

@@ -13,6 +13,11 @@ export class DivergenceError extends RunError {
   override name = "DivergenceError";
 }
 
+/** A device was lost, or a worker crashed. New ones may do better. */
+export class FaultError extends RunError {
+  override name = "FaultError";
+}
+
 /** The ranks of a group cannot go on together. */
 export class GroupError extends RunError {
   override name = "GroupError";
@@ -35,7 +40,7 @@ export class AbortedError extends Error {
   }
 }
 
-type ErrorName = "InputError" | "RunError" | "DivergenceError" | "GroupError" | "AbortedError";
+type ErrorName = "InputError" | "RunError" | "DivergenceError" | "FaultError" | "GroupError" | "AbortedError";
 
 /** Compares names, because an error that crosses a worker boundary keeps its name and loses its class. */
 export function isError(error: unknown, ...names: ErrorName[]): error is Error {

@@ -247,6 +247,22 @@ export interface RegroupEvent {
   step: number;
 }
 
+/** The round or step that a run has finished. It has one of the two. */
+export interface Milestone {
+  round?: number;
+  step?: number;
+}
+
+/** A checkpoint is safe in the run's folder, or in the browser. */
+export interface SavedEvent extends Milestone {
+  event: "saved";
+}
+
+/** The run goes on from a checkpoint. */
+export interface ResumeEvent extends Milestone {
+  event: "resume";
+}
+
 /** Known products, computed by each family of kernels. */
 export interface ArithmeticEvent {
   event: "arithmetic";
@@ -346,6 +362,8 @@ export type RunEvent =
   | AllReduceEvent
   | SpanEvent
   | RegroupEvent
+  | SavedEvent
+  | ResumeEvent
   | ArithmeticEvent
   | IterationEvent
   | ProfileEvent

@@ -1,4 +1,4 @@
-import type { AdapterSummary, TunedEvent } from "./events.ts";
+import type { AdapterSummary, Milestone, TunedEvent } from "./events.ts";
 
 export function formatCount(count: number): string {
   return count.toLocaleString("en-US");
@@ -36,6 +36,10 @@ export function formatShape(shape: readonly number[]): string {
 export function formatList(items: readonly string[], most = 3): string {
   const shown = items.slice(0, most).join(", ");
   return items.length > most ? `${shown} and ${items.length - most} more` : shown;
+}
+
+export function formatMilestone({ round, step }: Milestone): string {
+  return round === undefined ? `step ${step}` : `round ${round}`;
 }
 
 export function formatAdapter({ name, software }: AdapterSummary): string {

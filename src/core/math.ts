@@ -59,3 +59,20 @@ export function sharedArray<T>(
 export function share(length: number, index: number, count: number): [number, number] {
   return [Math.floor((length * index) / count), Math.floor((length * (index + 1)) / count)];
 }
+
+/** Map.groupBy, which Node 20 lacks. */
+export function groupBy<T, Key>(items: Iterable<T>, keyOf: (item: T) => Key): Map<Key, T[]> {
+  const groups = new Map<Key, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/** FNV-1a. It tells data apart, and is no defence against someone who tries. */
+export function hashOf(values: ArrayLike<number>, seed = 0x811c9dc5): number {
+  let hash = seed;
+  for (let i = 0; i < values.length; i++) hash = Math.imul(hash ^ values[i], 0x01000193);
+  return hash >>> 0;
+}

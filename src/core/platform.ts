@@ -2,7 +2,9 @@
 export interface SourceFile {
   /** With "/" between folders. Messages quote it. */
   path: string;
-  read(): Promise<Uint8Array<ArrayBuffer>>;
+  size: number;
+  /** All of it, or the bytes from `start` to just before `end`. They must not be changed. */
+  read(start?: number, end?: number): Promise<Uint8Array<ArrayBuffer>>;
 }
 
 /** One file, or all the files of a folder. */
@@ -17,10 +19,25 @@ export interface Cache {
   write(name: string, text: string): Promise<void>;
 }
 
+/** Large files that were downloaded. A name may have "/" in it. */
+export interface Downloads {
+  /** Where a user would put the file to save the download, if there is such a place. */
+  pathOf?(name: string): string;
+  /** The address to ask in place of this one. */
+  mirrorOf(url: string): string;
+  find(name: string): Promise<SourceFile | undefined>;
+  /** Keeps the file's first `kept` bytes, and adds the chunks. What has arrived stays if they fail. */
+  append(name: string, kept: number, chunks: AsyncIterable<Uint8Array<ArrayBuffer>>): Promise<void>;
+  rename(from: string, to: string): Promise<void>;
+  remove(name: string): Promise<void>;
+  /** Waits until no other tab or process is working on the file. */
+  exclusively<T>(name: string, work: () => Promise<T>): Promise<T>;
+}
+
 /** Storage for the length of one run. */
 export interface Scratch {
   read(key: string): Promise<ArrayBuffer>;
-  write(key: string, values: Float32Array): Promise<void>;
+  write(key: string, values: Float32Array | Uint8Array): Promise<void>;
   /** Deletes all of it. */
   close(): Promise<void>;
 }
@@ -29,10 +46,11 @@ export interface Scratch {
 export interface Platform {
   runtime: string;
   cache: Cache;
+  downloads: Downloads;
   openScratch(): Promise<Scratch>;
   startWorker(): Worker;
   /** Called once the worker has destroyed its device, or has failed to in time. */
   releaseWorker(worker: Worker): void;
   /** A file of public/. */
-  staticFile(path: string): SourceFile;
+  readStatic(path: string): Promise<Uint8Array<ArrayBuffer>>;
 }

@@ -1,3 +1,26 @@
+import { AbortedError } from "./errors.ts";
+
+const BREATH_MS = 30;
+
+/** Returns what a long loop awaits in each turn, so that the page is drawn and signals are heard. */
+export function breather(onBreath: () => void = () => {}): () => Promise<void> | undefined {
+  let last = performance.now();
+  return () => {
+    if (performance.now() - last < BREATH_MS) return undefined;
+    onBreath();
+    // A hidden tab's timers are slowed to one a second, and its messages are not.
+    return new Promise((resolve) => {
+      const { port1, port2 } = new MessageChannel();
+      port1.onmessage = () => {
+        port1.close();
+        last = performance.now();
+        resolve();
+      };
+      port2.postMessage(0);
+    });
+  };
+}
+
 /** Waits for `work`, but for no longer than `ms`. */
 export async function withDeadline(work: Promise<unknown>, ms: number): Promise<void> {
   let timer: ReturnType<typeof setTimeout> | undefined;
@@ -5,4 +28,14 @@ export async function withDeadline(work: Promise<unknown>, ms: number): Promise<
     timer = setTimeout(resolve, ms);
   });
   await Promise.race([work, deadline]).finally(() => clearTimeout(timer));
+}
+
+/** Stops waiting for `work`, which goes on by itself. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(new AbortedError());
+    signal.addEventListener("abort", abort);
+    if (signal.aborted) abort();
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
 }

@@ -1,8 +1,10 @@
 import { InputError } from "../core/errors.ts";
 import type { DatasetEvent } from "../core/events.ts";
 import { formatCount, formatShape } from "../core/format.ts";
-import { product, range, sharedArray } from "../core/math.ts";
+import { LIMITS, requireWithin } from "../core/limits.ts";
+import { hashOf, product, range, sharedArray } from "../core/math.ts";
 import type { ImageShape } from "../nn/model.ts";
+import { drawTestSamples } from "./splits.ts";
 
 export interface Split {
   /** [count, height, width, channels]. */
@@ -17,6 +19,8 @@ export interface Dataset {
   classes: string[];
   train: Split;
   test: Split;
+  /** What the user should know of how it was read. */
+  notes?: string[];
 }
 
 /** A split as a reader found it. `origin` names the file, for messages. */
@@ -29,14 +33,40 @@ export interface RawSplit {
 
 export const MAX_CLASSES = 32768;
 
+/** Shared memory for `count` images. */
+export function allocateImages(origin: string, count: number, shape: ImageShape): Uint8Array {
+  const subject = `At ${formatShape(shape)}, the ${formatCount(count)} images of ${origin} take`;
+  requireWithin(LIMITS.pixelBytes, count * product(shape), subject, "Lower --image-size, or use fewer.");
+  try {
+    return sharedArray(Uint8Array, count * product(shape));
+  } catch {
+    throw new InputError(`${subject} more memory than there is. Lower --image-size, or use fewer.`);
+  }
+}
+
+/** Class names in order: by value if they are all whole numbers, and otherwise as Python sorts them. */
+export function sortedClasses(names: Iterable<string>): string[] {
+  const distinct = [...new Set(names)].sort();
+  return distinct.every((name) => /^\d+$/.test(name)) ? distinct.sort((a, b) => Number(a) - Number(b)) : distinct;
+}
+
+export function indicesIn(classes: readonly string[], names: readonly string[]): number[] {
+  const indices = new Map(classes.map((name, index) => [name, index]));
+  return names.map((name) => indices.get(name) ?? -1);
+}
+
 function checkedSplit({ origin, shape, images, labels }: RawSplit): Split {
   if (images.length === 0) throw new InputError(`${origin} holds no images.`);
   const count = images.length / product(shape);
   if (count !== labels.length) {
     throw new InputError(`${origin} has ${formatCount(count)} images but ${formatCount(labels.length)} labels.`);
   }
-  const split = { images: sharedArray(Uint8Array, images.length), labels: sharedArray(Uint32Array, count) };
-  split.images.set(images);
+  const shared = images.buffer instanceof SharedArrayBuffer;
+  const split = {
+    images: shared ? images : allocateImages(origin, count, shape),
+    labels: sharedArray(Uint32Array, count),
+  };
+  if (!shared) split.images.set(images);
   for (let i = 0; i < count; i++) {
     if (!Number.isInteger(labels[i]) || labels[i] < 0 || labels[i] >= MAX_CLASSES) {
       throw new InputError(
@@ -48,12 +78,33 @@ function checkedSplit({ origin, shape, images, labels }: RawSplit): Split {
   return split;
 }
 
-/** Without `classes`, there is one for each number up to the largest label. */
-export function makeDataset(name: string, rawTrain: RawSplit, rawTest: RawSplit, classes?: string[]): Dataset {
-  const [train, test] = [rawTrain, rawTest].map(checkedSplit);
-  if (rawTrain.shape.join() !== rawTest.shape.join()) {
+function splitInTwo(name: string, shape: ImageShape, all: Split, notes: string[]): Split[] {
+  const drawn = drawTestSamples(name, all.images, all.labels);
+  const samples = range(all.labels.length);
+  notes.push(
+    `${name} has no test split, so ${formatCount(drawn.size)} of its ${formatCount(samples.length)} images make one: a fifth of each class, drawn with a fixed seed.`,
+  );
+  return [false, true].map((held) =>
+    pickSamples(
+      { shape, train: all },
+      samples.filter((sample) => drawn.has(sample) === held),
+    ),
+  );
+}
+
+/** Without `classes`, there is one for each number up to the largest label. Without `rawTest`, one is drawn. */
+export function makeDataset(
+  name: string,
+  [rawTrain, rawTest]: readonly (RawSplit | undefined)[],
+  { classes, notes = [] }: { classes?: string[]; notes?: string[] } = {},
+): Dataset {
+  if (!rawTrain) throw new InputError(`${name} holds no images.`);
+  const { shape } = rawTrain;
+  const first = checkedSplit(rawTrain);
+  const [train, test] = rawTest ? [first, checkedSplit(rawTest)] : splitInTwo(name, shape, first, notes);
+  if (rawTest && shape.join() !== rawTest.shape.join()) {
     throw new InputError(
-      `In ${name} the training images are ${formatShape(rawTrain.shape)} but the test images are ${formatShape(rawTest.shape)}.`,
+      `In ${name} the training images are ${formatShape(shape)} but the test images are ${formatShape(rawTest.shape)}.`,
     );
   }
   const largest = Math.max(...[train, test].map(({ labels }) => labels.reduce((a, b) => Math.max(a, b))));
@@ -62,7 +113,7 @@ export function makeDataset(name: string, rawTrain: RawSplit, rawTest: RawSplit,
       `${name} has the label ${largest}, but only ${classes.length} classes. The file may be damaged.`,
     );
   }
-  return { name, shape: rawTrain.shape, classes: classes ?? range(largest + 1).map(String), train, test };
+  return { name, shape, classes: classes ?? range(largest + 1).map(String), train, test, notes };
 }
 
 /** The first samples of each split. */
@@ -78,7 +129,7 @@ export function limitDataset(
 }
 
 /** A copy of some of the training samples. */
-export function pickSamples({ shape, train }: Dataset, samples: readonly number[]): Split {
+export function pickSamples({ shape, train }: Pick<Dataset, "shape" | "train">, samples: readonly number[]): Split {
   const size = product(shape);
   const split = {
     images: sharedArray(Uint8Array, samples.length * size),
@@ -114,6 +165,12 @@ export function channelStatistics({ shape, train: { images } }: Dataset): Channe
     statistics.deviation.push(Math.sqrt(Math.max(0, squares / count - mean * mean)) / 255 || 1);
   }
   return statistics;
+}
+
+/** Tells whether a resumed run has the data that it began with. */
+export function fingerprintOf({ shape, classes, train, test }: Dataset): string {
+  const hashes = [train, test].map(({ images, labels }) => hashOf(labels, hashOf(images)).toString(16));
+  return [shape.join("x"), classes.length, train.labels.length, test.labels.length, ...hashes].join("-");
 }
 
 export function describeDataset({ name, shape, classes, train, test }: Dataset): DatasetEvent {

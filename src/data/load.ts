@@ -1,75 +1,167 @@
-import { InputError } from "../core/errors.ts";
-import { formatList } from "../core/format.ts";
-import type { Platform, Source, SourceFile } from "../core/platform.ts";
-import { baseName, unpack } from "./archives.ts";
-import { cifar, cifar100 } from "./cifar.ts";
-import type { Dataset } from "./dataset.ts";
-import type { DatasetFormat } from "./format.ts";
-import { idx } from "./idx.ts";
-import { identify, type KnownDataset } from "./known.ts";
-import { npz } from "./npz.ts";
+// Finds the dataset among a source's files, and has the reader of its format read it.
 
-const FORMATS: DatasetFormat[] = [idx, cifar, cifar100, npz];
-const ARCHIVE = /\.(npz|zip|tar|tar\.gz|tgz)$/i;
+import { InputError, isError } from "../core/errors.ts";
+import { baseName, folderOf, inMemory } from "../core/files.ts";
+import { groupBy, product } from "../core/math.ts";
+import type { Platform, Source, SourceFile } from "../core/platform.ts";
+import { breather } from "../core/time.ts";
+import type { ImageShape } from "../nn/model.ts";
+import { Unpacker } from "./archives.ts";
+import { allocateImages, type Dataset, type Split } from "./dataset.ts";
+import { identify, type KnownDataset } from "./known.ts";
+import { fitInto } from "./pictures/resize.ts";
+import { readIdx } from "./readers/idx.ts";
+import { readArrays } from "./readers/npz.ts";
+import { type Reader, type ReadSettings, severalDatasets } from "./readers/reader.ts";
+import { type Found, type Kind, recognise } from "./recognise.ts";
+import { homeOf } from "./splits.ts";
+
+export interface LoadSettings extends ReadSettings {
+  /** Finding a different one is an error. */
+  expected?: KnownDataset;
+}
+
+type Format = Exclude<Kind, "archive" | "other">;
+
+/** The page loads the larger ones only when it needs them. */
+const READERS: Record<Format, () => Promise<Reader>> = {
+  idx: async () => readIdx,
+  npy: async () => readArrays,
+  cifar: async () => (await import("./readers/cifar.ts")).readBinaryCifar,
+  pickle: async () => (await import("./readers/cifar.ts")).readPickledCifar,
+  parquet: async () => (await import("./readers/parquet.ts")).readParquet,
+  csv: async () => (await import("./readers/csv.ts")).readCsv,
+  picture: async () => (await import("./readers/folders.ts")).readFolders,
+};
+
+const MAX_NESTING = 3;
+/** Fewer pictures than this may be a README's. */
+const MANY_PICTURES = 50;
+const ORDER = new Intl.Collator("en", { numeric: true });
 
 /** The files of one folder that are in one format. */
 interface Candidate {
   folder: string;
-  format: DatasetFormat;
-  files: SourceFile[];
+  format: Format;
+  members: Found[];
 }
 
-function findCandidates(files: SourceFile[]): Candidate[] {
-  const folders = new Map<string, SourceFile[]>();
-  // macOS adds "._name" files to archives.
-  for (const file of files.filter(({ path }) => !baseName(path).startsWith("."))) {
-    const folder = file.path.slice(0, -baseName(file.path).length - 1);
-    const siblings = folders.get(folder) ?? [];
-    siblings.push(file);
-    folders.set(folder, siblings);
-  }
-  return [...folders].flatMap(([folder, files]) =>
-    FORMATS.filter(({ marker }) => files.some(({ path }) => marker.test(baseName(path)))).map((format) => {
-      return { folder, format, files };
-    }),
+/** Nothing but a dataset looks like this, so if it cannot be read, nothing else is tried in its place. */
+function isCertain({ format, members }: Candidate): boolean {
+  const named = (pattern: RegExp): boolean => members.some(({ file }) => pattern.test(baseName(file.path)));
+  if (format === "npy") return named(/^[xy]_(train|test)\.npy$/i);
+  return (
+    format === "idx" || (["cifar", "pickle"].includes(format) && named(/^(data_batch_\d+|test_batch|train)(\.bin)?$/i))
   );
 }
 
-async function packedCandidates({ files }: Source): Promise<Candidate[]> {
-  const archives = files.length === 1 ? files : files.filter(({ path }) => ARCHIVE.test(path));
-  return findCandidates((await Promise.all(archives.map(unpack))).flat());
+function candidatesAmong(found: Found[]): Candidate[] {
+  const folderFor = ({ kind, file }: Found): string => (kind === "picture" ? "" : homeOf(file.path));
+  return [...groupBy(found, (each) => `${each.kind} ${folderFor(each)}`).values()].flatMap((members) => {
+    const [{ kind: format }] = members;
+    if (format === "archive" || format === "other") return [];
+    members.sort((a, b) => ORDER.compare(a.file.path, b.file.path));
+    return [{ folder: folderFor(members[0]), format, members }];
+  });
 }
 
-async function readOne(name: string, candidates: Candidate[], expected?: KnownDataset): Promise<Dataset> {
-  if (candidates.length === 0) {
-    throw new InputError(
-      `Found no dataset in ${name}. Shoal reads a folder of IDX files, CIFAR's binary form as a folder or ` +
-        ".tar.gz, and .npz files with x_train, y_train, x_test and y_test.",
+class Search {
+  private readonly unpacker: Unpacker;
+
+  constructor(
+    private readonly name: string,
+    private readonly settings: LoadSettings,
+  ) {
+    this.unpacker = new Unpacker(name);
+  }
+
+  /** Loose files come first, since an archive beside them is usually the one that they came from. */
+  async among(files: SourceFile[], depth: number): Promise<Dataset | undefined> {
+    const found: Found[] = [];
+    const breathe = breather();
+    for (const file of files) {
+      found.push(await recognise(file, files.length > MANY_PICTURES));
+      await breathe();
+    }
+    const candidates = candidatesAmong(found);
+    const only = (accepts: (candidate: Candidate) => boolean) => () => this.readOne(candidates.filter(accepts), files);
+    const likely = (format: Format) => only((each) => each.format === format && !isCertain(each));
+    const archives = found.filter(({ kind }) => kind === "archive");
+    const unpacked = async () =>
+      archives.length > 0 && depth < MAX_NESTING
+        ? this.among(await this.unpacker.entries(archives, depth > 0), depth + 1)
+        : undefined;
+    const many = found.filter(({ kind }) => kind === "picture").length >= MANY_PICTURES;
+    const attempts = [
+      only(isCertain),
+      ...(["parquet", "npy", "pickle", "cifar"] as const).map(likely),
+      ...(many ? [likely("picture"), likely("csv"), unpacked] : [likely("csv"), unpacked, likely("picture")]),
+    ];
+    const failures: Error[] = [];
+    for (const attempt of attempts) {
+      const dataset = await attempt().catch((error) => {
+        if (!isError(error, "InputError") || (attempt === attempts[0] && !this.settings.expected)) throw error;
+        failures.push(error);
+      });
+      if (dataset) return dataset;
+    }
+    // A stray table says less of what is wrong than a damaged file does.
+    if (failures.length > 0) throw failures.find(({ message }) => /damaged|limit of/.test(message)) ?? failures[0];
+    return undefined;
+  }
+
+  private async readOne(candidates: Candidate[], files: SourceFile[]): Promise<Dataset | undefined> {
+    const { name, settings } = this;
+    const read = async ({ format, members }: Candidate): Promise<Dataset> => {
+      const siblings = files.filter(({ path }) => folderOf(path) === folderOf(members[0].file.path));
+      const reader = await READERS[format]();
+      return identify(
+        await reader({ ...settings, name, siblings, files: await this.unpacker.plain(members) }),
+        settings.expected,
+      );
+    };
+    if (candidates.length < 2) return candidates[0] && read(candidates[0]);
+    const attempts = settings.expected ? await Promise.allSettled(candidates.map(read)) : [];
+    const matches = attempts.filter((attempt) => attempt.status === "fulfilled");
+    if (matches.length === 1) return matches[0].value;
+    throw severalDatasets(
+      name,
+      candidates.map(({ folder }) => folder),
     );
   }
-  const read = async ({ format, files }: Candidate): Promise<Dataset> =>
-    identify(await format.read(name, files), expected);
-  if (candidates.length === 1) return read(candidates[0]);
-
-  const attempts = expected ? await Promise.allSettled(candidates.map(read)) : [];
-  const matches = attempts.filter((attempt) => attempt.status === "fulfilled");
-  if (matches.length === 1) return matches[0].value;
-  const folders = formatList(candidates.map(({ folder }) => folder));
-  throw new InputError(`${name} holds several datasets: ${folders}. Give the path of one.`);
 }
 
-/** Reads the dataset in a file or folder. With `expected`, finding a different one is an error. */
-export async function loadDataset(source: Source, expected?: KnownDataset): Promise<Dataset> {
-  const readPacked = async (): Promise<Dataset> => readOne(source.name, await packedCandidates(source), expected);
-  // Loose files come first, since an archive beside them is usually the one that they came from.
-  const loose = findCandidates(source.files);
-  if (loose.length === 0) return readPacked();
-  return readOne(source.name, loose, expected).catch((error) =>
-    expected ? readPacked().catch(() => Promise.reject(error)) : Promise.reject(error),
+export function resized(dataset: Dataset, side?: number): Dataset {
+  const { name, shape } = dataset;
+  if (!side || (shape[0] === side && shape[1] === side)) return dataset;
+  const square: ImageShape = [side, side, shape[2]];
+  const resize = ({ images, labels }: Split): Split => {
+    const fitted = allocateImages(name, images.length / product(shape), square);
+    for (let from = 0, to = 0; from < images.length; from += product(shape), to += product(square))
+      fitInto(fitted.subarray(to), square, images.subarray(from, from + product(shape)), shape);
+    return { images: fitted, labels };
+  };
+  return { ...dataset, shape: square, train: resize(dataset.train), test: resize(dataset.test) };
+}
+
+/** Reads the dataset in a file or folder. */
+export async function loadDataset({ name, files }: Source, settings: LoadSettings = {}): Promise<Dataset> {
+  // A known dataset is told by its own size.
+  const search = new Search(name, settings.expected ? { ...settings, imageSize: undefined } : settings);
+  const dataset = await search.among(files, 0);
+  if (dataset) return resized(dataset, settings.imageSize);
+  throw new InputError(
+    `Found no dataset in ${name}. Shoal reads PNG and JPEG pictures in a folder for each class, IDX, CIFAR, .npz, ` +
+      "Parquet and CSV, loose or in a zip or tar archive.",
   );
 }
 
 /** The first 6,000 training and 1,000 test images of Fashion-MNIST, which ship in public/. */
-export function loadSample(platform: Platform): Promise<Dataset> {
-  return loadDataset({ name: "Fashion-MNIST sample", files: [platform.staticFile("fashion-mnist/sample.npz")] });
+export async function sampleSource({ readStatic }: Pick<Platform, "readStatic">): Promise<Source> {
+  const path = "fashion-mnist/sample.npz";
+  return { name: "Fashion-MNIST sample", files: [inMemory(path, await readStatic(path))] };
+}
+
+export async function loadSample(platform: Pick<Platform, "readStatic">, settings?: LoadSettings): Promise<Dataset> {
+  return loadDataset(await sampleSource(platform), settings);
 }

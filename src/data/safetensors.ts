@@ -2,9 +2,9 @@
 
 import * as v from "valibot";
 import { InputError } from "../core/errors.ts";
+import { damaged } from "../core/files.ts";
 import { formatCount } from "../core/format.ts";
 import { product, roundUp, sum } from "../core/math.ts";
-import { damaged } from "./archives.ts";
 import { SCALAR_TYPES, type ScalarType, startsWith, viewOf } from "./scalars.ts";
 
 export interface StoredTensor {

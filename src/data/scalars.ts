@@ -49,5 +49,6 @@ export function readFloats(bytes: Uint8Array, type: ScalarType, littleEndian = t
 }
 
 export function startsWith(bytes: Uint8Array, magic: string, offset = 0): boolean {
-  return [...magic].every((character, index) => bytes[offset + index] === character.charCodeAt(0));
+  for (let i = 0; i < magic.length; i++) if (bytes[offset + i] !== magic.charCodeAt(i)) return false;
+  return true;
 }

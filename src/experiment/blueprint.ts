@@ -4,7 +4,8 @@ import { InputError } from "../core/errors.ts";
 import type { Dataset } from "../data/dataset.ts";
 import { kindOf } from "../federated/registry.ts";
 import { type Design, joined } from "../models/design.ts";
-import { findModel } from "../models/registry.ts";
+import { networkEntry } from "../models/network.ts";
+import { findModel, type ModelEntry } from "../models/registry.ts";
 import { Model } from "../nn/model.ts";
 import type { StepSettings } from "../train/steps.ts";
 import type { Options } from "./options.ts";
@@ -21,8 +22,13 @@ export type StepShape = Pick<StepSettings, "batchSize" | "evaluates" | "exchange
 
 const CLIENT_SHARE_OF_MEMORY = 0.25;
 
-export function designOf({ arch, splitFactor }: Options): Design {
-  const { design } = findModel(arch);
+export function entryOf({ arch, network }: Options): ModelEntry {
+  return network ? networkEntry(network) : findModel(arch);
+}
+
+export function designOf(options: Options): Design {
+  const { arch, splitFactor } = options;
+  const { design } = entryOf(options);
   if (splitFactor === 1) return design;
   if (!design.divide) throw new InputError(`${arch} has no width to divide by --split-factor. Choose a ResNet.`);
   return design.divide(splitFactor);

@@ -1,22 +1,40 @@
 // How the command line runs an experiment in the page, under `--runtime chromium`.
 
-import type { DoneEvent, RunEvent } from "../core/events.ts";
+import type { DatasetEvent, DoneEvent, RunEvent } from "../core/events.ts";
+import type { LoadSettings } from "../data/load.ts";
 import type { AdapterDetails } from "../gpu/adapter.ts";
+import type { Keeping } from "./keeper.ts";
 import type { Experiment } from "./resolve.ts";
 
+/** Its address takes `?start=` and `&end=`. */
 export interface RemoteFile {
   path: string;
+  size: number;
   url: string;
+}
+
+export interface RemoteSource {
+  name: string;
+  files: RemoteFile[];
+}
+
+export interface Inspection {
+  event: DatasetEvent;
+  notes?: string[];
 }
 
 export interface DrivenRun {
   experiment: Experiment;
-  data?: { name: string; files: RemoteFile[] };
+  data?: RemoteSource;
   /** The other inputs, by name. */
   files: Record<string, RemoteFile>;
   algorithmUrl?: string;
   /** The browser's storage lasts for one run, so the command line keeps the cache. It answers GET and PUT with `?name=`. */
   cacheUrl: string;
+  /** It takes a checkpoint by PUT, and lists them on GET. */
+  checkpointsUrl?: string;
+  identity?: Keeping["identity"];
+  resume?: RemoteFile;
 }
 
 /** An error would lose its name on the way out of the page. */
@@ -28,6 +46,7 @@ export interface PageDriver {
   stop(): void;
   /** Posts the last run's weights, as safetensors. */
   postWeights(url: string): Promise<Answer<void>>;
+  inspect(data: RemoteSource, settings: LoadSettings): Promise<Answer<Inspection>>;
   describeAdapters(): Promise<Answer<AdapterDetails[]>>;
 }
 

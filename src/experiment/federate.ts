@@ -1,4 +1,5 @@
 import { InputError } from "../core/errors.ts";
+import { inMemory } from "../core/files.ts";
 import { formatCount } from "../core/format.ts";
 import { range } from "../core/math.ts";
 import { Random } from "../core/random.ts";
@@ -12,18 +13,24 @@ import { type Federation, requireCoherent } from "../federated/federation.ts";
 import { Transfer } from "../federated/gkt/transfer.ts";
 import { Population } from "../federated/population.ts";
 import type { Protocol } from "../federated/protocol.ts";
-import { createAlgorithm, kindOf } from "../federated/registry.ts";
+import { builtIn, createAlgorithm, kindOf } from "../federated/registry.ts";
 import { Server } from "../federated/server.ts";
 import { estimateFederation } from "./estimate.ts";
 import type { Session, Setting } from "./session.ts";
 import { startPair, startWeights } from "./start-weights.ts";
 
-async function partition({ options, dataset, inputs }: Setting, algorithm: Algorithm): Promise<number[][]> {
+async function partition(
+  { options, dataset, inputs, keeper: { from } }: Setting,
+  algorithm: Algorithm,
+): Promise<number[][]> {
   const { labels } = dataset.train;
   if (algorithm.pooled) return [range(labels.length)];
-  return inputs.partitionFile
-    ? readPartition(inputs.partitionFile, labels.length)
-    : PARTITIONS[options.partition](labels, options);
+  const length = from?.bytesIn("partition");
+  const file =
+    from && length
+      ? inMemory(from.file.path, await from.fill("partition", new Uint8Array(length)))
+      : inputs.partitionFile;
+  return file ? readPartition(file, labels.length) : PARTITIONS[options.partition](labels, options);
 }
 
 /** A sample's fate depends on the seed alone, so every partition is validated on the same ones. */
@@ -54,7 +61,7 @@ async function protocolOf(setting: Setting): Promise<(federation: Federation) =>
 }
 
 export async function federate(session: Session, setting: Setting): Promise<void> {
-  const { dataset, model, inputs, emit } = setting;
+  const { dataset, model, inputs, keeper, emit } = setting;
   const { labels } = dataset.train;
   const algorithm = await createAlgorithm(setting.options, model, inputs.algorithmUrl);
   const options = algorithm.fullBatch ? { ...setting.options, localEpochs: 1 } : setting.options;
@@ -87,7 +94,14 @@ export async function federate(session: Session, setting: Setting): Promise<void
   const protocolFor = await protocolOf(setting);
   if (options.dryRun) return estimateFederation(setting, arrangement, { shape, workers, validation });
 
-  setting.summary.rounds = 0;
+  const done = keeper.resumed?.round ?? 0;
+  if (keeper.from && !builtIn(options.algorithm) && algorithm.step && !algorithm.serverState) {
+    emit({
+      event: "warning",
+      message: `${options.algorithm} has no serverState, so whatever its step() remembered of earlier rounds is lost.`,
+    });
+  }
+  setting.summary.rounds = done;
   const pool = await session.openPool(setting, workers, shape);
   const store = new ClientStore(session.platform, options.stateBudget);
   const federation = {
@@ -96,12 +110,15 @@ export async function federate(session: Session, setting: Setting): Promise<void
     dataset,
     validation,
     store,
+    keeper,
+    givenPartition: options.partitionFile && setting.partition,
+    replayed: keeper.interventions,
     viewer: session.controls,
     stop: session.stop,
     emit,
   };
   const protocol = protocolFor(federation);
-  const server = new Server(federation, protocol);
+  const server = new Server(federation, protocol, done);
   try {
     await server.run();
   } finally {

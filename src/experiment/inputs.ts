@@ -3,17 +3,21 @@ import { InputError } from "../core/errors.ts";
 import { formatCount } from "../core/format.ts";
 import { product, range } from "../core/math.ts";
 import type { Platform, Source, SourceFile } from "../core/platform.ts";
+import { unlessAborted } from "../core/time.ts";
 import { type Dataset, limitDataset } from "../data/dataset.ts";
-import { outlineOf } from "../data/known.ts";
-import { loadDataset, loadSample } from "../data/load.ts";
-import { findModel } from "../models/registry.ts";
+import type { Watcher } from "../data/download.ts";
+import { identify, outlineOf } from "../data/known.ts";
+import { loadDataset, loadSample, resized } from "../data/load.ts";
 import type { ImageShape } from "../nn/model.ts";
 import { syntheticDataset } from "../train/throughput.ts";
+import { entryOf } from "./blueprint.ts";
 import type { Options } from "./options.ts";
 
 /** The files behind the options that take a path. */
 export interface Inputs {
   data?: Source;
+  /** From a script, in place of `data`. */
+  arrays?: Dataset;
   init?: SourceFile;
   kernelsFrom?: SourceFile;
   partitionFile?: SourceFile;
@@ -24,19 +28,51 @@ export interface Inputs {
 
 const MAX_SYNTHETIC_BYTES = 2 ** 30;
 
-async function findData({ dataset, dryRun }: Options, { data }: Inputs, platform: Platform): Promise<Dataset> {
-  if (data) return loadDataset(data, dataset);
-  if (!dataset || dataset === "fashion-mnist") return loadSample(platform);
-  if (dryRun) return outlineOf(dataset);
-  throw new InputError(`Shoal does not include ${dataset}. Download it, and give its path with --data.`);
+export interface Reading extends Watcher {
+  platform: Platform;
+  /** A dataset's sizes will do, so nothing is downloaded. */
+  shapeOnly?: boolean;
 }
 
-export async function trainingData(options: Options, inputs: Inputs, platform: Platform): Promise<Dataset> {
-  const dataset = await findData(options, inputs, platform);
+/** The page asks for the same data for its preview, each estimate and each run. */
+const loaded = new WeakMap<Source, { key: string; dataset: Promise<Dataset>; listener: Pick<Watcher, "onProgress"> }>();
+
+export function readSource(
+  source: Source,
+  { dataset: expected, imageSize }: Pick<Options, "dataset" | "imageSize">,
+  { platform: { startWorker }, onProgress }: Pick<Reading, "platform" | "onProgress">,
+): Promise<Dataset> {
+  const key = `${expected} ${imageSize}`;
+  const known = loaded.get(source);
+  const listener = Object.assign(known?.listener ?? {}, { onProgress });
+  if (known?.key === key) return known.dataset;
+  const dataset = loadDataset(source, {
+    expected,
+    imageSize,
+    startWorker,
+    onProgress: (share) => listener.onProgress("Reading the data", share),
+  });
+  loaded.set(source, { key, dataset, listener });
+  return dataset;
+}
+
+async function findData(options: Options, { data, arrays }: Inputs, reading: Reading): Promise<Dataset> {
+  const { dataset: name, imageSize } = options;
+  if (arrays) return resized(identify(arrays, name), imageSize);
+  if (data) return readSource(data, options, reading);
+  if (!name) return loadSample(reading.platform, { imageSize });
+  if (reading.shapeOnly) return resized(outlineOf(name), imageSize);
+  const notes: string[] = [];
+  const source = await (await import("../data/named.ts")).namedOrSample(name, reading.platform, reading, notes);
+  return { ...(await readSource(source, options, reading)), notes };
+}
+
+export async function trainingData(options: Options, inputs: Inputs, reading: Reading): Promise<Dataset> {
+  const dataset = await unlessAborted(findData(options, inputs, reading), reading.signal);
   const [height, width] = dataset.shape;
   if (options.cropSize !== undefined && (options.cropSize !== height || options.cropSize !== width)) {
     throw new InputError(
-      `--crop-size is ${options.cropSize}, but the images are ${height}×${width}, and Shoal does not resize them.`,
+      `--crop-size is ${options.cropSize}, but the images are ${height}×${width}. To resize them, give --image-size too.`,
     );
   }
   const classes = dataset.classes.length;
@@ -60,8 +96,9 @@ export async function nodesOf({ ranks, nodes }: Options, { hostfile }: Inputs): 
   return slots.slice(0, ranks);
 }
 
-export function benchmarkData({ arch, imageSize, numClasses, batchSize, seed }: Options): Dataset {
-  const { imageShape, classes } = findModel(arch);
+export function benchmarkData(options: Options): Dataset {
+  const { imageSize, numClasses, batchSize, seed } = options;
+  const { imageShape, classes } = entryOf(options);
   const shape: ImageShape = imageSize ? [imageSize, imageSize, imageShape[2]] : imageShape;
   if (batchSize * product(shape) > MAX_SYNTHETIC_BYTES) {
     throw new InputError(

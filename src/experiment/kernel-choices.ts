@@ -10,14 +10,12 @@ import type { Options } from "./options.ts";
 const TUNING_FORMAT = 1;
 const Products = v.record(v.string(), v.string());
 const Tuning = v.pipe(v.string(), v.parseJson(), v.object({ format: v.literal(TUNING_FORMAT), products: Products }));
-const Plan = v.object({
-  event: v.literal("plan"),
-  kernels: v.object({
-    schedule: v.picklist(SCHEDULES),
-    sums: v.picklist(["thread", "workgroup", "subgroup"]),
-    products: Products,
-  }),
+export const KernelsSchema = v.object({
+  schedule: v.picklist(SCHEDULES),
+  sums: v.picklist(["thread", "workgroup", "subgroup"]),
+  products: Products,
 });
+const Plan = v.object({ event: v.literal("plan"), kernels: KernelsSchema });
 
 /** The tuner's winners for one adapter under one runtime. */
 export class TuningCache {

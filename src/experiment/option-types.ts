@@ -60,10 +60,12 @@ export function choice<const T extends string>(choices: readonly T[]): OptionTyp
   };
 }
 
+export const MODULE_PATH = /\.m?[jt]s$/;
+
 /** One of `choices`, or the path of a module of the user's own. */
 export function choiceOrModule(choices: readonly string[]): OptionType<string> {
   const named = choice(choices);
-  const module = v.pipe(v.string(), v.regex(/\.m?[jt]s$/));
+  const module = v.pipe(v.string(), v.regex(MODULE_PATH));
   return {
     ...named,
     expects: `${choices.join(", ")} or the path of a .js or .ts module`,

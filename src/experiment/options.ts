@@ -4,6 +4,7 @@ import { MAX_CLASSES } from "../data/dataset.ts";
 import { KNOWN_DATASETS } from "../data/known.ts";
 import { ADAPTER_CHOICES } from "../gpu/adapter.ts";
 import { SCHEDULES } from "../graph/target.ts";
+import type { Network } from "../models/network.ts";
 import { MODEL_NAMES } from "../models/registry.ts";
 import { NORMS } from "../nn/layers.ts";
 import { OPTIMIZERS } from "../nn/optimizers.ts";
@@ -16,15 +17,10 @@ import { augmentation, coTraining, schedule } from "./recipe-options.ts";
 const BILLION = 1e9;
 const TRAINING = { commands: ["federate", "train"] } as const;
 const STEPPING = { commands: ["federate", "train", "benchmark"] } as const;
+const READING = { commands: ["federate", "train", "tune"] } as const;
 const BENCHMARK = { commands: ["benchmark"] } as const;
 
 const timing = {
-  imageSize: optional(
-    "Image size",
-    integer(1, 4096),
-    "Height and width of the random images. Unset, it is the size that the model was designed for.",
-    { flagOnly: true },
-  ),
   numWarmupBatches: option("Warm-up batches", integer(0, 1e6), 10, "Steps before timing starts.", BENCHMARK),
   numBatchesPerIter: option("Batches per iteration", integer(1, 1e6), 10, "Steps in each timed iteration.", BENCHMARK),
   numIters: option("Iterations", integer(1, 1e6), 10, "Timed iterations.", BENCHMARK),
@@ -49,7 +45,7 @@ const model = {
     "Model",
     text("a model's name", MODEL_NAMES),
     "resnet8_tiny",
-    "The network. In wide_resnetD_K, D is the depth and K the widen factor.",
+    "The network. In wide_resnetD_K, D is the depth and K the widen factor. On the command line it may be a .js or .ts module.",
   ),
   numClasses: optional(
     "Classes",
@@ -76,9 +72,20 @@ const data = {
   data: optional(
     "Data",
     path,
-    "IDX files, CIFAR's binary form or a Keras .npz. Unset, it is the embedded Fashion-MNIST sample.",
+    "A folder, file or archive: pictures by class, IDX, CIFAR, .npz, Parquet or CSV. Unset, it is the embedded Fashion-MNIST sample.",
+    READING,
   ),
-  dataset: optional("Dataset", choice(KNOWN_DATASETS), "What the data must be. Finding something else is an error."),
+  dataset: optional(
+    "Dataset",
+    choice(KNOWN_DATASETS),
+    "A dataset to download, once. With --data, it is what the data must be.",
+    READING,
+  ),
+  imageSize: optional(
+    "Image size",
+    integer(1, 4096),
+    "Scale and crop every image to a square with this side. Unset, random images have the size that the model was designed for.",
+  ),
   trainLimit: optional("Training limit", integer(1, BILLION), "Use only the first training images.", TRAINING),
   testLimit: optional("Test limit", integer(1, BILLION), "Use only the first test images.", TRAINING),
   normalize: option(
@@ -134,6 +141,12 @@ const run = {
     "Decides every random draw. The same options, kernels and adapter give the same bits.",
     STEPPING,
   ),
+  checkpointEvery: optional(
+    "Checkpoint every",
+    integer(1, BILLION),
+    "Rounds or steps between checkpoints. Unset, they come as often as takes little time.",
+    TRAINING,
+  ),
   maxTime: optional("Time limit", positive, "Seconds after which the run ends early and keeps what it has."),
   adapter: option(
     "Adapter",
@@ -183,9 +196,9 @@ export const OPTION_GROUPS: { title: string; commands: readonly Command[]; optio
   { title: "Privacy and traffic", commands: ["federate"], options: privacy },
   { title: "Length and ranks", commands: ["train", "benchmark"], options: parallel },
   { title: "Exchange", commands: ["train", "benchmark"], options: exchange },
-  { title: "Timing", commands: ["benchmark", "tune", "train"], options: timing },
+  { title: "Timing", ...BENCHMARK, options: timing },
   { title: "Model", commands: COMMANDS, options: model },
-  { title: "Data", commands: [...TRAINING.commands, "tune"], options: data },
+  { title: "Data", commands: COMMANDS, options: data },
   { title: "Augmentation", ...TRAINING, options: augmentation },
   { title: "Optimisation", commands: COMMANDS, options: optimisation },
   { title: "Schedule", ...TRAINING, options: schedule },
@@ -212,7 +225,10 @@ export const OPTIONS = {
 
 export type OptionName = keyof typeof OPTIONS;
 
-export type Options = { [Name in OptionName]: (typeof OPTIONS)[Name]["default"] };
+export type Options = { [Name in OptionName]: (typeof OPTIONS)[Name]["default"] } & {
+  /** The user's own model, which `arch` then only names. */
+  network?: Network;
+};
 
 /** Horovod's defaults for its benchmark. */
 export const COMMAND_DEFAULTS: Record<Command, Partial<Options>> = {

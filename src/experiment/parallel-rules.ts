@@ -2,8 +2,7 @@
 
 import { recommendedConfig } from "../train/recommended.ts";
 import { MAX_WORKERS } from "./federated-options.ts";
-import type { Command } from "./option.ts";
-import type { Options } from "./options.ts";
+import type { OptionName, Options } from "./options.ts";
 import { exchange } from "./parallel-options.ts";
 
 export type IdleRule = [applies: boolean, names: string[], reason: string];
@@ -31,7 +30,7 @@ export function parallelDefaults(chosen: Partial<Options>): Partial<Options> {
   };
 }
 
-export function idleParallelOptions(options: Options, is: (name: keyof Options) => string): IdleRule[] {
+export function idleParallelOptions(options: Options, is: (name: OptionName) => string): IdleRule[] {
   const several = [
     "syncBn",
     "broadcastBuffers",
@@ -61,7 +60,7 @@ export function idleParallelOptions(options: Options, is: (name: keyof Options) 
   ];
 }
 
-export function parallelRefusals(command: Command, options: Options, given: Partial<Options>): Refusal[] {
+export function parallelRefusals(options: Options, given: Partial<Options>): Refusal[] {
   const { ranks, backend, synthetic, useAdasum, elastic } = options;
   return [
     [backend === "shm" && ranks > MAX_WORKERS, `Shared memory takes at most ${MAX_WORKERS} ranks, not ${ranks}.`],
@@ -77,10 +76,6 @@ export function parallelRefusals(command: Command, options: Options, given: Part
     [
       synthetic && given.steps === undefined && given.epochs === undefined,
       "--synthetic needs --num-batches or --num-epochs. An epoch is 1,281,167 images.",
-    ],
-    [
-      command === "train" && !synthetic && given.imageSize,
-      "--image-size is for --synthetic data. Shoal does not resize images.",
     ],
   ];
 }

@@ -2,10 +2,11 @@ import * as v from "valibot";
 import { InputError } from "../core/errors.ts";
 import { formatCount } from "../core/format.ts";
 import { builtIn, kindOf } from "../federated/registry.ts";
+import type { Network } from "../models/network.ts";
 import { designOf } from "./blueprint.ts";
 import { algorithms, MAX_CLIENTS } from "./federated-options.ts";
 import { ADAM_LR, launchDefaults } from "./launch-line.ts";
-import type { Command } from "./option.ts";
+import type { Command, Option } from "./option.ts";
 import type { OptionType } from "./option-types.ts";
 import { COMMAND_DEFAULTS, flagOf, namesFor, OPTIONS, type OptionName, type Options } from "./options.ts";
 import {
@@ -25,6 +26,8 @@ export interface Request {
   given: Record<string, unknown>;
   /** What environment variables say. It comes between the preset and `given`. */
   environment?: Record<string, unknown>;
+  /** The user's own model, which `arch` then only names. */
+  network?: Network;
 }
 
 export interface Experiment {
@@ -85,7 +88,6 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
     [options.optimizer !== "sgd", ["momentum", "nesterov"], is("optimizer")],
     [options.steps !== undefined, ["epochs"], "--steps is set"],
     [options.kernelsFrom !== undefined, ["kernels"], "--kernels-from is set"],
-    [(options.data ?? options.dataset) !== undefined, ["imageSize"], "the data has a size of its own"],
   ];
   return Object.fromEntries(
     rules.flatMap(([applies, names, reason]) => (applies ? names.map((name) => [name, reason]) : [])),
@@ -94,9 +96,8 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
 
 /** Later sources win: the table's defaults, the command's, those that follow from other options, the preset, and what was given. */
 export function mergeOptions({ command, preset }: Request, given: Partial<Options>): Options {
-  const defaults = Object.fromEntries(
-    Object.entries(OPTIONS).map(([name, option]) => [name, option.default]),
-  ) as Options;
+  const table = Object.entries<Option>(OPTIONS).map(([name, option]) => [name, option.default]);
+  const defaults: Options = Object.fromEntries(table);
   const fromPreset = Object.entries(preset ? PRESETS[preset].options : {});
   const applicable = Object.fromEntries(fromPreset.filter(([name]) => namesFor(command).includes(name as OptionName)));
   const chosen: Partial<Options> = { ...applicable, ...given };
@@ -118,7 +119,7 @@ export function mergeOptions({ command, preset }: Request, given: Partial<Option
   return options.numClusters ? { ...options, clients: options.numClusters * options.splitFactor } : options;
 }
 
-function parseGiven({ command, given }: Request): Partial<Options> {
+export function parseGiven({ command, given }: Request): Partial<Options> {
   const entries = Object.entries(given).filter(([, value]) => value !== undefined);
   return Object.fromEntries(
     entries.map(([name, value]) => {
@@ -129,11 +130,11 @@ function parseGiven({ command, given }: Request): Partial<Options> {
   );
 }
 
-function requireSensible(command: Command, options: Options, given: Partial<Options>): void {
+export function requireSensible(command: Command, options: Options, given: Partial<Options>): void {
   const { algorithm, splitFactor, clients } = options;
   const divided = command === "federate" && splitFactor > 1;
   const refusals: Refusal[] = [
-    ...parallelRefusals(command, options, given),
+    ...parallelRefusals(options, given),
     [given.epochs !== undefined && given.steps !== undefined, "Give --epochs or --steps, not both."],
     [
       options.optimizer === "sgd" && options.nesterov && options.momentum === 0,
@@ -143,6 +144,7 @@ function requireSensible(command: Command, options: Options, given: Partial<Opti
       builtIn(algorithm)?.needsSgd && options.optimizer !== "sgd",
       `${algorithm} reads a client's gradients from its steps, so it needs --optimizer sgd.`,
     ],
+    [options.network && kindOf(options), `${algorithm} cuts a model in two, which it can do only to Shoal's own.`],
     [command === "train" && options.isFed, "--is-fed 1 asks for federated training. Use federate, or --is-fed 0."],
     [
       given.numClusters && given.numClusters * splitFactor !== clients,
@@ -166,6 +168,7 @@ function requireSensible(command: Command, options: Options, given: Partial<Opti
 export function resolveExperiment(request: Request): Experiment {
   const given = parseGiven(request);
   const options = mergeOptions(request, { ...parseGiven({ ...request, given: request.environment ?? {} }), ...given });
+  if (request.network) options.network = request.network;
   designOf(options);
   requireSensible(request.command, options, given);
   const warnings = Object.entries(idleOptions(options))
@@ -174,9 +177,6 @@ export function resolveExperiment(request: Request): Experiment {
   const asked = mergeOptions(request, { ...given, isFed: undefined }).algorithm;
   if (asked !== options.algorithm && (given.algorithm || asked !== OPTIONS.algorithm.default)) {
     warnings.unshift(`--is-fed is 0, so the training is central, and not ${asked}.`);
-  }
-  if (request.command !== "tune" && options.dataset === "fashion-mnist" && !options.data) {
-    warnings.push("Without --data, fashion-mnist is the embedded sample: a tenth of the dataset.");
   }
   return { command: request.command, options, warnings };
 }

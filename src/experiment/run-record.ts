@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import type { RunEvent } from "../core/events.ts";
+import { isTransient, type RunEvent } from "../core/events.ts";
 
 export const RUN_FORMAT = 1;
 
@@ -27,4 +27,30 @@ const Stored = v.object({
 /** False for a damaged record, and for one that a later release wrote. */
 export function isRunRecord(value: unknown): value is RunRecord {
   return v.is(Stored, value);
+}
+
+/** Builds a run's record from its events. That of a resumed run reads as one: the checkpoint's events, and then the new. */
+export class RunLog {
+  readonly record: RunRecord;
+  /** Until a resumed run is under way, it repeats how it began. */
+  private repeating: boolean;
+
+  constructor(earlier?: RunRecord) {
+    this.record = earlier ? { ...earlier, events: [...earlier.events] } : newRunRecord();
+    this.repeating = this.record.events.length > 0;
+  }
+
+  /** Whether the record grew. */
+  add(event: RunEvent): boolean {
+    const { events } = this.record;
+    if (this.repeating && event.event === "start") events[0] = event;
+    if (["resume", "done", "error"].includes(event.event)) this.repeating = false;
+    const isNew =
+      this.repeating &&
+      event.event === "warning" &&
+      !events.some((old) => old.event === "warning" && old.message === event.message);
+    if (isTransient(event) || (this.repeating && !isNew)) return false;
+    events.push(event);
+    return true;
+  }
 }

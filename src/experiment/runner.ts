@@ -1,19 +1,13 @@
 import { isError, RunError } from "../core/errors.ts";
-import type { DoneEvent, Emit, EndReason } from "../core/events.ts";
+import type { DoneEvent, Emit, EndReason, RunEvent } from "../core/events.ts";
 import { MAX_TIMER_MS } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
-import type { StopSignal } from "../core/stop.ts";
-import { VERSION } from "../core/version.ts";
-import { describeDataset } from "../data/dataset.ts";
-import { capabilitiesOf, findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
-import { targetOf } from "../graph/target.ts";
-import { fitSteps, SMALL_BATCH } from "../train/steps.ts";
-import { buildModels, serverSettingsOf, stepSettingsOf } from "./blueprint.ts";
 import { COMMAND_RUNNERS } from "./commands.ts";
 import type { RunControls } from "./controls.ts";
-import { benchmarkData, type Inputs, nodesOf, trainingData } from "./inputs.ts";
-import { findChoices, TuningCache } from "./kernel-choices.ts";
-import { type Experiment, ownOptions } from "./resolve.ts";
+import type { Inputs } from "./inputs.ts";
+import { type Keeping, RunKeeper } from "./keeper.ts";
+import { prepare } from "./prepare.ts";
+import type { Experiment } from "./resolve.ts";
 import { type Outside, Session, type Setting } from "./session.ts";
 
 export interface RunContext {
@@ -25,6 +19,7 @@ export interface RunContext {
   /** Where this run is one rank of several processes. */
   outside?: Outside;
   controls?: RunControls;
+  keeping?: Keeping;
 }
 
 export interface Outcome {
@@ -37,100 +32,128 @@ export interface Outcome {
   safetensors(): Promise<Uint8Array<ArrayBuffer>>;
 }
 
-async function prepare(
-  experiment: Experiment,
-  { platform, inputs }: RunContext,
-  emit: Emit,
-  stop: StopSignal,
-): Promise<Setting> {
-  const { command, warnings } = experiment;
-  const found = await findAdapter(experiment.options.adapter);
-  const [adapter, capabilities] = [summarizeAdapter(found), capabilitiesOf(found)];
-  emit({
-    event: "start",
-    version: VERSION,
-    command,
-    runtime: platform.runtime,
-    adapter,
-    options: ownOptions(experiment),
-  });
-  if (experiment.options.requireGpu && adapter.software) {
-    throw new RunError(
-      `--require-gpu is set, but the adapter is a software one: ${adapter.name}. Check the graphics driver.`,
-    );
-  }
-  for (const message of warnings) emit({ event: "warning", message });
-  const options = { ...experiment.options, amp: experiment.options.amp && capabilities.half };
-  if (options.amp !== experiment.options.amp) {
-    emit({
-      event: "warning",
-      message: "--amp needs the feature shader-f16, which this adapter lacks. The run uses f32.",
-    });
-  }
+type Prepared = Omit<Setting, "stop">;
 
-  const nodes = await nodesOf(options, inputs);
-  emit({ event: "progress", activity: "Reading the data", fraction: 0 });
-  const synthetic =
-    command === "benchmark" || options.synthetic || (command === "tune" && !inputs.data && !options.dataset);
-  const dataset = synthetic ? benchmarkData(options) : await trainingData(options, inputs, platform);
-  if (!synthetic) emit(describeDataset(dataset));
-  const models = buildModels(options, dataset);
-  const tuning = new TuningCache(platform, adapter);
-  const choices =
-    command === "tune" ? {} : await findChoices(options, { recorded: inputs.kernelsFrom, cache: tuning, emit });
-  // A model that is too large for the GPU may be too large for the host, so it is refused before it has weights.
-  const batchSize = Math.min(options.batchSize, SMALL_BATCH + 1, synthetic ? Infinity : dataset.train.labels.length);
-  const target = targetOf(capabilities, choices);
-  fitSteps(models.model, stepSettingsOf(options, { batchSize, evaluates: command !== "benchmark" }), target);
-  if (models.server) fitSteps(models.server, serverSettingsOf(options, batchSize), target);
-  return { ...models, options, inputs, dataset, choices, target, stop, nodes, tuning, summary: {}, emit };
+/** With no new checkpoint between them. */
+const MAX_FAULTS_IN_A_ROW = 3;
+
+function metricsIn(events: readonly RunEvent[]): Partial<DoneEvent> {
+  const evaluations = events.filter(
+    (each) => each.event === "baseline" || each.event === "round" || each.event === "epoch",
+  );
+  const last = evaluations.at(-1);
+  const bestAccuracy = evaluations.reduce((best, { accuracy }) => Math.max(best, accuracy), 0);
+  return last ? { accuracy: last.accuracy, loss: last.loss, bestAccuracy } : {};
+}
+
+/** Aborts, with the reason that a `done` event gives, when `signal` does or the time is up. */
+export function endingOf(
+  signal: AbortSignal,
+  seconds = Number.POSITIVE_INFINITY,
+): { signal: AbortSignal; close(): void } {
+  const controller = new AbortController();
+  const stop = (): void => controller.abort("stopped");
+  signal.addEventListener("abort", stop);
+  if (signal.aborted) stop();
+  const timer =
+    1000 * seconds <= MAX_TIMER_MS ? setTimeout(() => controller.abort("max-time"), 1000 * seconds) : undefined;
+  const close = (): void => {
+    clearTimeout(timer);
+    signal.removeEventListener("abort", stop);
+  };
+  return { signal: controller.signal, close };
+}
+
+/** One set of workers does what it can of the run. */
+async function attempt(
+  { command }: Experiment,
+  context: RunContext,
+  setting: Prepared,
+  ending: AbortSignal,
+): Promise<EndReason> {
+  const session = new Session(context.platform, context.outside, context.controls);
+  const stop = (): void => session.requestStop(ending.reason);
+  ending.addEventListener("abort", stop);
+  if (ending.aborted) stop();
+  let open = true;
+  // A worker that was abandoned may still finish something.
+  const emit: Emit = (event) => open && setting.keeper.emit(event);
+  const own: Setting = { ...setting, stop: session.stop, emit };
+  try {
+    await COMMAND_RUNNERS[command](session, own);
+    return "completed";
+  } catch (error) {
+    const { reason } = session.stop;
+    if (isError(error, "AbortedError") && reason && reason !== "failed") return reason;
+    throw error;
+  } finally {
+    open = false;
+    ending.removeEventListener("abort", stop);
+    Object.assign(setting, {
+      partition: own.partition,
+      safetensors: own.safetensors,
+      choices: session.kernels ?? setting.choices,
+    });
+    await session.close();
+  }
+}
+
+/** Lost devices and crashed workers are replaced. Ranks that are processes, or elastic, have other ways. */
+async function persevere(
+  experiment: Experiment,
+  context: RunContext,
+  setting: Prepared,
+  ending: AbortSignal,
+): Promise<EndReason> {
+  const { keeper, options } = setting;
+  const recovers =
+    ["federate", "train"].includes(experiment.command) && !context.outside && !(options.elastic && options.ranks > 1);
+  for (let faults = 1; ; faults++) {
+    const { writes } = keeper;
+    try {
+      return await attempt(experiment, context, setting, ending);
+    } catch (error) {
+      if (keeper.writes > writes) faults = 1;
+      if (!recovers || !isError(error, "FaultError") || ending.aborted) throw error;
+      if (faults === MAX_FAULTS_IN_A_ROW)
+        throw new RunError(
+          `${error.message.replace(/\.?$/, ".")} New workers failed too, twice. A smaller batch may help.`,
+          { cause: error },
+        );
+      await keeper.rewind(error);
+    }
+  }
 }
 
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
 export async function runExperiment(experiment: Experiment, context: RunContext): Promise<Outcome> {
   const began = performance.now();
-  const session = new Session(context.platform, context.outside, context.controls);
-  const stop = (): void => session.requestStop("stopped");
-  context.signal.addEventListener("abort", stop);
-  if (context.signal.aborted) stop();
-  const limitMs = 1000 * (experiment.options.maxTime ?? Infinity);
-  const timer = setTimeout(() => session.requestStop("max-time"), Math.min(limitMs, MAX_TIMER_MS));
-  if (limitMs > MAX_TIMER_MS) clearTimeout(timer);
-
-  const metrics: Partial<DoneEvent> = {};
+  const ending = endingOf(context.signal, experiment.options.maxTime);
   let open = true;
-  const emit: Emit = (event) => {
-    if (event.event === "baseline" || event.event === "round" || event.event === "epoch") {
-      const { accuracy, loss } = event;
-      Object.assign(metrics, { accuracy, loss, bestAccuracy: Math.max(accuracy, metrics.bestAccuracy ?? 0) });
-    }
-    // A worker that was abandoned may still finish something.
-    if (open) context.emit(event);
-  };
-
+  const keeper = new RunKeeper(context.platform, context.keeping ?? {}, (event) => open && context.emit(event));
   try {
-    const setting = await prepare(experiment, context, emit, session.stop);
-    const reason = await COMMAND_RUNNERS[experiment.command](session, setting).then(
-      (): EndReason => "completed",
-      (error): EndReason => {
-        const { reason } = session.stop;
-        if (isError(error, "AbortedError") && reason && reason !== "failed") return reason;
-        throw error;
-      },
+    const setting = await prepare(experiment, { ...context, emit: keeper.emit }, keeper, context.signal).catch(
+      (error) => (isError(error, "AbortedError") ? undefined : Promise.reject(error)),
     );
+    const reason = setting ? await persevere(experiment, context, setting, ending.signal) : "stopped";
     return {
-      done: { event: "done", reason, ...metrics, ...setting.summary, seconds: (performance.now() - began) / 1000 },
-      partition: setting.partition,
-      trained: { dataset: setting.dataset, options: setting.options },
+      done: {
+        event: "done",
+        reason,
+        ...metricsIn(keeper.events),
+        ...setting?.summary,
+        seconds: (performance.now() - began) / 1000,
+      },
+      partition: setting?.partition,
+      trained: setting && { dataset: setting.dataset, options: setting.options },
       safetensors: async () => {
-        if (!setting.safetensors) throw new RunError("The run ended before it had any weights.");
+        if (!setting?.safetensors) throw new RunError("The run ended before it had any weights.");
         return setting.safetensors();
       },
     };
   } finally {
     open = false;
-    clearTimeout(timer);
-    context.signal.removeEventListener("abort", stop);
-    await session.close();
+    ending.close();
+    await keeper.close();
   }
 }

@@ -12,6 +12,7 @@ import { WorkerPool } from "../train/pool.ts";
 import { type Models, type StepShape, stepSettingsOf } from "./blueprint.ts";
 import type { RunControls } from "./controls.ts";
 import type { Inputs } from "./inputs.ts";
+import type { RunKeeper } from "./keeper.ts";
 import type { TuningCache } from "./kernel-choices.ts";
 import type { Options } from "./options.ts";
 import type { Compiled, Joining, WorkerService } from "./worker-service.ts";
@@ -30,6 +31,7 @@ export interface Setting extends Models {
   tuning: TuningCache;
   target: Target;
   stop: StopSignal;
+  keeper: RunKeeper;
   /** The simulated node of each rank. */
   nodes?: number[];
   /** Encodes the weights so far. A command keeps it up to date, so that a stop loses nothing. */
@@ -126,6 +128,7 @@ export class Session {
     for (const message of new Set(compiled.flatMap((each) => warningsAbout(each, setting))))
       emit({ event: "warning", message });
     this.kernels = kernels;
+    setting.keeper.announceResume();
     return this.pool;
   }
 

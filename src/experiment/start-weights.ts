@@ -3,12 +3,18 @@ import { initialPair, type PairWeights, pairFrom } from "../federated/gkt/pair.t
 import type { Model, Weights } from "../nn/model.ts";
 import type { Setting } from "./session.ts";
 
-export async function startWeights({ model, options, inputs: { init } }: Setting): Promise<Weights> {
+export async function startWeights({ model, options, inputs: { init }, keeper: { from } }: Setting): Promise<Weights> {
+  if (from) return from.weights("model", model.emptyWeights());
   return init ? loadWeights(model, init.path, await init.read()) : model.initialWeights(options.seed);
 }
 
-export async function startPair({ model, options, inputs: { init } }: Setting, server: Model): Promise<PairWeights> {
+export async function startPair(setting: Setting, server: Model): Promise<PairWeights> {
+  const { model, options, inputs, keeper } = setting;
   const pair = { client: model, server };
-  if (!init) return initialPair(pair, options.seed);
-  return pairFrom(pair, init.path, decodeStateDict(init.path, await init.read()), options.seed);
+  if (keeper.from) {
+    const client = await startWeights(setting);
+    return { client, server: await keeper.from.weights("server", server.emptyWeights()), clients: new Map() };
+  }
+  if (!inputs.init) return initialPair(pair, options.seed);
+  return pairFrom(pair, inputs.init.path, decodeStateDict(inputs.init.path, await inputs.init.read()), options.seed);
 }

@@ -1,9 +1,11 @@
+import { proxy } from "comlink";
 import { InputError, isError, RunError } from "../core/errors.ts";
 import { formatCount } from "../core/format.ts";
 import { divideUp } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { samplesPerRank } from "../data/sampler.ts";
 import { saveWeights } from "../data/state-dict.ts";
+import { commitArrays, commitIn, type SaveCommit } from "../train/checkpoints/ranks.ts";
 import { type Commit, createCommitMemory, latestCommit, type Position } from "../train/commits.ts";
 import { type RankJob, type RankResult, stepsOver } from "../train/data-parallel.ts";
 import type { WorkerPool } from "../train/pool.ts";
@@ -41,7 +43,7 @@ const LOCAL: OptionName[] = [
 export async function requireAgreement(
   session: Session,
   pool: Pool,
-  { options, dataset, model }: Setting,
+  { options, dataset, model, keeper }: Setting,
   command: Command,
 ): Promise<void> {
   if (!session.outside) return;
@@ -49,6 +51,7 @@ export async function requireAgreement(
   const facts: [string, unknown][] = [
     ["the training samples", dataset.train.labels.length],
     ["the test samples", dataset.test.labels.length],
+    ["the step to resume from", keeper.resumed?.step ?? 0],
     ["the parameters", model.parameters.length],
     ...names.map((name): [string, unknown] => [flagOf(name), options[name]]),
   ];
@@ -78,6 +81,7 @@ async function trainElastically(
   { options, emit }: Setting,
   pool: Pool,
   job: RankJob,
+  save: SaveCommit,
 ): Promise<RankResult | undefined> {
   const members = pool.live;
   const mayLose = (worker: number, cause: string): boolean => {
@@ -86,9 +90,10 @@ async function trainElastically(
     session.markGone(members.indexOf(worker));
     return true;
   };
-  pool.tolerates = (worker, error) => isError(error, "RunError") && mayLose(worker, error.message);
+  pool.tolerates = (worker, error) => isError(error, "RunError", "FaultError") && mayLose(worker, error.message);
   const outcomes = await pool.all(async (worker, rank) => {
-    const outcome = await worker.trainRank(job);
+    const saveIfLive: SaveCommit = async (...args) => (pool.live.includes(members[rank]) ? save(...args) : undefined);
+    const outcome = await worker.trainRank(job, proxy(saveIfLive));
     // One that was given up for lost may wake, and find all the others missing.
     if (!pool.live.includes(members[rank])) return undefined;
     if (!("missing" in outcome)) return outcome;
@@ -104,7 +109,7 @@ async function trainElastically(
 }
 
 export async function train(session: Session, setting: Setting): Promise<void> {
-  const { options, dataset, model, summary, emit } = setting;
+  const { options, dataset, model, summary, keeper, emit } = setting;
   const { ranks, batchSize, accumulate, elastic } = options;
   const samples = options.synthetic ? SYNTHETIC_EPOCH : dataset.train.labels.length;
   const perEpoch = stepsOver(samples, ranks, options);
@@ -115,7 +120,9 @@ export async function train(session: Session, setting: Setting): Promise<void> {
     step +
       stepsOver(Math.max(0, samples - offset), size, options) +
       (options.epochs - epoch) * stepsOver(samples, size, options);
-  let start: Commit = { weights: await startWeights(setting), position: { step: 0, epoch: 1, offset: 0 } };
+  let start: Commit = keeper.from
+    ? await commitIn(keeper.from, model, ranks)
+    : { weights: await startWeights(setting), position: { step: 0, epoch: 1, offset: 0, dealtAt: 0 } };
   let steps = lastStep(start.position, ranks);
   const epochs = Math.max(1, divideUp(steps, perEpoch));
   const shape = {
@@ -125,7 +132,7 @@ export async function train(session: Session, setting: Setting): Promise<void> {
     evaluates: !options.synthetic,
   };
   if (options.dryRun) return estimateTraining(setting, shape, { steps, epochs });
-  summary.steps = 0;
+  summary.steps = start.position.step;
   setting.safetensors = () => saveWeights(model, start.weights, options.arch);
   const pool = await session.openPool(setting, ranks, shape);
   session.waitForWorkers = true;
@@ -133,8 +140,14 @@ export async function train(session: Session, setting: Setting): Promise<void> {
   await requireAgreement(session, pool, setting, "train");
 
   const evaluated = options.synthetic ? 0 : epochs * dataset.test.labels.length;
-  const meter = new ProgressMeter(emit, { trained: steps * batchSize * accumulate * ranks, evaluated });
-  let epoch = 1;
+  const meter = new ProgressMeter(emit, {
+    trained: steps * batchSize * accumulate * ranks,
+    evaluated,
+    before: summary.steps / (steps || 1),
+  });
+  const save: SaveCommit = (commit, size) =>
+    keeper.save({ step: commit.position.step, finished: commit.position.step >= steps }, commitArrays(commit, size));
+  let { epoch } = start.position;
   meter.describe = () => {
     const paused = session.controls?.pause.paused;
     if (paused) meter.restartClock();
@@ -150,16 +163,28 @@ export async function train(session: Session, setting: Setting): Promise<void> {
       const commits = elastic ? createCommitMemory(model, session.optimizerLength) : undefined;
       // Rank 0 writes its weights as it goes, and the survivors may need the first ones again.
       const weights = elastic ? model.copyOf(start.weights) : start.weights;
-      const job = { start: { ...start, weights }, steps, samples, commits, counters: meter.counters };
+      const job = {
+        start: { ...start, weights },
+        steps,
+        samples,
+        commits,
+        counters: meter.counters,
+        lasting: keeper.lasting,
+      };
       const result = elastic
-        ? await trainElastically(session, setting, pool, job)
-        : (await pool.all(async (worker) => await worker.trainRank(job)))[0];
+        ? await trainElastically(session, setting, pool, job, save)
+        : (await pool.all(async (worker) => await worker.trainRank(job, proxy(save))))[0];
       if (result && "steps" in result) {
         start.weights = { ...weights, batchesTracked: result.batchesTracked };
         Object.assign(summary, { steps: result.steps, communication: result.communication });
         break;
       }
-      start = (commits && latestCommit(model, commits)) ?? start;
+      const { position } = start;
+      start = (commits && latestCommit(model, commits)) ?? {
+        ...start,
+        local: undefined,
+        position: { ...position, dealtAt: position.offset },
+      };
       const { length: survivors } = pool.live;
       steps = lastStep(start.position, survivors);
       await session.regroup(setting);

@@ -1,3 +1,4 @@
+import { proxy } from "comlink";
 import { joinGroup, type Membership } from "../collective/join.ts";
 import type { ProcessGroup } from "../collective/process-group.ts";
 import type { GroupEvent, GroupSettings } from "../collective/world.ts";
@@ -15,6 +16,7 @@ import { profileSteps } from "../graph/profiler.ts";
 import { checkArithmetic } from "../graph/tuning/arithmetic.ts";
 import { tuneProduct } from "../graph/tuning/tuner.ts";
 import type { Weights } from "../nn/model.ts";
+import type { SaveCommit } from "../train/checkpoints/ranks.ts";
 import { Rank, type RankJob, type RankResult } from "../train/data-parallel.ts";
 import { RankStepper } from "../train/rank-step.ts";
 import { describeBudget } from "../train/steps.ts";
@@ -130,8 +132,8 @@ export class WorkerService {
   }
 
   /** Where there are commits to go back to, losing ranks is an outcome and no failure. */
-  trainRank(job: RankJob): Promise<RankResult | Loss> {
-    return new Rank(this.rank, job).run().catch((error) => {
+  trainRank(job: RankJob, save: SaveCommit): Promise<RankResult | Loss> {
+    return new Rank(this.rank, job, save).run().catch((error) => {
       if (!job.commits || !(error instanceof GroupError) || error.missing.length === 0) throw error;
       return { missing: error.missing, message: error.message };
     });
@@ -178,8 +180,12 @@ export class WorkerService {
     return this.host.addUp(total);
   }
 
-  loadServer(weights: Weights): Promise<void> {
-    return this.server.loadServer(weights);
+  loadServer(weights: Weights, optimizer?: Float32Array): Promise<void> {
+    return this.server.loadServer(weights, optimizer);
+  }
+
+  readOptimizer(): Promise<Float32Array> {
+    return this.server.readOptimizer();
   }
 
   readServer(weights: Weights): Promise<number> {
@@ -192,6 +198,10 @@ export class WorkerService {
 
   testServer(job: WindowJob, rows: number): Promise<Finished> {
     return this.server.testServer(job, rows);
+  }
+
+  async parquetDecoder(): Promise<object> {
+    return proxy(new (await import("../data/readers/parquet-decoder.ts")).ParquetDecoder());
   }
 
   async close(): Promise<void> {

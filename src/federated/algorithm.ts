@@ -44,6 +44,8 @@ export interface Algorithm {
 
   /** Server: an array that goes to each client with the weights. */
   broadcast?: Float32Array;
+  /** Server: the other arrays that its hooks change from round to round. Checkpoints keep them, and fill them again. */
+  serverState?: Record<string, Float32Array>;
   /** Server: every client counts alike, whatever its number of samples. */
   unweighted?: boolean;
   /** Server: makes one flat update from them all, in place of their mean. It makes the server hold every update. */
@@ -69,6 +71,7 @@ export const HOOKS: string[] = [
   "extraLength",
   "personal",
   "broadcast",
+  "serverState",
   "unweighted",
   "combine",
   "leastUpdates",

@@ -3,6 +3,7 @@ import { divideUp, range, share, span, sum } from "../core/math.ts";
 import type { Split } from "../data/dataset.ts";
 import { saveWeights } from "../data/state-dict.ts";
 import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
+import { type CheckpointFile, type NamedArrays, weightArrays } from "../train/checkpoints/file.ts";
 import { requireFiniteWeights } from "../train/divergence.ts";
 import { Aggregator } from "./aggregation.ts";
 import type { Update } from "./algorithm.ts";
@@ -50,6 +51,14 @@ export class Averaging implements Protocol {
 
   stateFor(stored: ClientState): ClientState {
     return this.firstPersonal ? { personal: this.firstPersonal, ...stored } : stored;
+  }
+
+  async begin(from?: CheckpointFile): Promise<void> {
+    if (from && this.firstPersonal) await from.fill("personal", this.firstPersonal);
+  }
+
+  save(): NamedArrays {
+    return [...weightArrays("model", this.weights), ["personal", this.firstPersonal ?? new Float32Array()]];
   }
 
   baseline(monitor: Monitor): Promise<Evaluation> {

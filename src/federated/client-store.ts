@@ -16,6 +16,11 @@ export class ClientStore {
     private readonly budgetMib: number,
   ) {}
 
+  /** Those that have any state. */
+  get clients(): number[] {
+    return [...this.inMemory.keys(), ...this.stored.keys()].sort((a, b) => a - b);
+  }
+
   async get(client: number): Promise<ClientState> {
     const state = { ...this.inMemory.get(client) };
     for (const [index, name] of this.stored.get(client)?.entries() ?? []) {

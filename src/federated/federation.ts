@@ -5,6 +5,7 @@ import type { PauseSignal } from "../core/pause.ts";
 import type { StopSignal } from "../core/stop.ts";
 import type { Dataset, Split } from "../data/dataset.ts";
 import type { Model } from "../nn/model.ts";
+import type { Keeper } from "../train/checkpoints/store.ts";
 import type { Closable, WorkerPool } from "../train/pool.ts";
 import { type Algorithm, updateLength } from "./algorithm.ts";
 import type { ClientHost } from "./client-host.ts";
@@ -35,6 +36,11 @@ export interface Federation extends Arrangement {
   dataset: Dataset;
   validation?: Split;
   store: ClientStore;
+  keeper: Keeper;
+  /** The text of a partition that came from a file. A checkpoint keeps it. */
+  givenPartition?: string;
+  /** What was done to clients before a fault, in rounds that are now redone. */
+  replayed: Intervention[];
   /** Someone who watches the run, and may steer it. */
   viewer?: { pause: PauseSignal; changes: Omit<Intervention, "round">[] };
   stop: StopSignal;

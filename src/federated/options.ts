@@ -5,6 +5,7 @@ import type { Recipe } from "../train/worker-context.ts";
 export interface FederatedOptions extends Recipe, OptimizerOptions {
   algorithm: string;
   rounds: number;
+  checkpointEvery?: number;
   localEpochs: number;
   amp: boolean;
   stateBudget: number;

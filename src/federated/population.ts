@@ -5,6 +5,7 @@ import { minBy, range, sum } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { batchesOf } from "../data/sampler.ts";
 import type { Weights } from "../nn/model.ts";
+import { type CheckpointFile, type NamedArray, weightArrays } from "../train/checkpoints/file.ts";
 import type { FederatedOptions } from "./options.ts";
 import { kindOf } from "./registry.ts";
 
@@ -116,6 +117,37 @@ export class Population {
   /** Whether a client is still at work on these weights. */
   holds(weights: Weights): boolean {
     return [...this.working.values()].some(({ start }) => start === weights);
+  }
+
+  /** The clock, who is offline or attacks, and who is at work on which weights. */
+  *save(): Generator<NamedArray> {
+    const versions = [...new Set([...this.working.values()].map(({ start }) => start))];
+    const working = [...this.working].flatMap(([client, { start, round, until, drops }]) => [
+      client,
+      versions.indexOf(start),
+      round,
+      until,
+      Number(drops),
+    ]);
+    yield ["clock", Float64Array.of(this.simulatedSeconds)];
+    yield ["offline", Float32Array.from(this.offline)];
+    yield ["attackers", Float32Array.from(this.attackers)];
+    yield ["working", Float64Array.from(working)];
+    for (const [index, weights] of versions.entries()) yield* weightArrays(`stale.${index}`, weights);
+  }
+
+  async restore(from: CheckpointFile, emptyWeights: () => Weights): Promise<void> {
+    [this.simulatedSeconds] = await from.fill("clock", new Float64Array(1));
+    for (const [name, marked] of Object.entries({ offline: this.offline, attackers: this.attackers })) {
+      marked.clear();
+      for (const client of await from.floats(name)) marked.add(client);
+    }
+    const versions: Weights[] = [];
+    const working = new Float64Array((await from.floats("working")).buffer);
+    for (const [client, version, round, until, drops] of batchesOf([...working], 5)) {
+      versions[version] ??= await from.weights(`stale.${version}`, emptyWeights());
+      this.working.set(client, { start: versions[version], round, until, drops: drops === 1 });
+    }
   }
 
   private select(round: number): number[][] {

@@ -1,5 +1,6 @@
 import type { Evaluation, RoundEvent, WarningEvent } from "../core/events.ts";
 import type { Weights } from "../nn/model.ts";
+import type { CheckpointFile, NamedArrays } from "../train/checkpoints/file.ts";
 import type { Counters } from "../train/progress.ts";
 import type { ClientJob, Interval } from "./client-host.ts";
 import type { ClientState } from "./client-store.ts";
@@ -33,6 +34,10 @@ export interface Protocol {
   readonly work: { trained: number; evaluated: number };
   /** The state that a client starts round `round` with, given what it has stored. */
   stateFor(stored: ClientState, round: number): ClientState;
+  /** Readies it for its first round, or for the one after a checkpoint's. */
+  begin(from?: CheckpointFile): Promise<void>;
+  /** What a checkpoint needs of it, between two rounds. */
+  save(): NamedArrays;
   baseline(monitor: Monitor): Promise<Evaluation>;
   open(round: number, cohort: Cohort, monitor: Monitor): Round;
   /** As of the last round that was concluded. The function returned encodes them as safetensors. */

@@ -100,6 +100,8 @@ export async function createAlgorithm(options: FederatedOptions, model: Model, u
   const unknown = Object.keys(algorithm).find((name) => !HOOKS.includes(name));
   if (unknown)
     throw new InputError(`${options.algorithm} returns "${unknown}", which is no hook. They are: ${HOOKS.join(", ")}.`);
+  if (Object.values(algorithm.serverState ?? {}).some((values) => !(values instanceof Float32Array)))
+    throw new InputError(`In ${options.algorithm}, serverState must be an object of Float32Arrays.`);
   if (Boolean(algorithm.given) !== /\bgiven\b/.test(algorithm.gradient ?? "")) {
     throw new InputError(`In ${options.algorithm}, given() and a gradient that reads "given" go together.`);
   }

@@ -3,8 +3,10 @@ import { formatList } from "../core/format.ts";
 import { sharedArray, sum } from "../core/math.ts";
 import { pausePeriod } from "../core/pause.ts";
 import { learningRateAt } from "../nn/schedules.ts";
+import { Cadence } from "../train/checkpoints/cadence.ts";
 import { diverged } from "../train/divergence.ts";
 import { ProgressMeter } from "../train/progress.ts";
+import { restoreFederation, saveFederation } from "./checkpoint.ts";
 import type { Finished, Interval } from "./client-host.ts";
 import type { Federation } from "./federation.ts";
 import { parseInterventions } from "./interventions.ts";
@@ -29,8 +31,6 @@ function coveredBy(intervals: Interval[]): number {
 
 /** Runs the rounds: it sets the selected clients to work, hands what they made to the protocol, and reports. */
 export class Server {
-  /** The last that was concluded. */
-  round = 0;
   /** When workers were training or evaluating in this round. */
   private busy: Interval[] = [];
   private readonly meter: ProgressMeter;
@@ -41,11 +41,14 @@ export class Server {
   constructor(
     private readonly federation: Federation,
     private readonly protocol: Protocol,
+    /** The last that was concluded. */
+    public round: number,
   ) {
     const { dataset, validation, algorithm, population, options, emit } = federation;
     const atWork = algorithm.asynchronous ? options.bufferSize : population.cohortSize * (1 - options.dropout);
     const samplesPerRound = (atWork / population.active.length) * population.samples;
     this.meter = new ProgressMeter(emit, {
+      before: round / (options.rounds || 1),
       trained: options.rounds * samplesPerRound * (options.localEpochs + protocol.work.trained),
       evaluated:
         (options.rounds + 1) *
@@ -64,14 +67,27 @@ export class Server {
   }
 
   async run(): Promise<void> {
-    const { options, population, emit } = this.federation;
+    const { federation, protocol } = this;
+    const { options, population, keeper, emit } = federation;
+    const cadence = new Cadence(options.checkpointEvery, keeper.from ? this.round : keeper.lasting ? -1 : 0);
+    const save = (): Promise<void> =>
+      cadence.time(this.round, () =>
+        keeper.save(
+          { round: this.round, finished: this.round >= options.rounds },
+          saveFederation(federation, protocol),
+        ),
+      );
     try {
-      emit({ event: "baseline", ...(await this.protocol.baseline(this.monitor)) });
+      if (keeper.from) await restoreFederation(federation, keeper.from);
+      await protocol.begin(keeper.from);
+      if (!keeper.from) emit({ event: "baseline", ...(await protocol.baseline(this.monitor)) });
       while (this.round < options.rounds) {
+        if (cadence.isDue(this.round, true)) await save();
         await this.waitWhilePaused();
         this.intervene(this.round + 1);
         await this.runRound(this.round + 1);
       }
+      if (keeper.lasting && cadence.saved !== this.round) await save();
     } catch (error) {
       if (population.attackers.size === 0 || !isError(error, "DivergenceError")) throw error;
       throw new RunError(
@@ -94,8 +110,11 @@ export class Server {
 
   /** A viewer's changes are reported like those of `--interventions`, so that the option can replay them. */
   private intervene(round: number): void {
-    const { population, options, viewer, emit } = this.federation;
-    const planned = parseInterventions(options.interventions).filter((planned) => planned.round === round);
+    const { population, options, viewer, replayed, emit } = this.federation;
+    const [again, given] = [replayed, parseInterventions(options.interventions)].map((all) =>
+      all.filter((each) => each.round === round),
+    );
+    const planned = again.length > 0 ? again : given;
     for (const change of [...planned, ...(viewer?.changes.splice(0) ?? [])]) {
       population.apply(change);
       emit({ event: "intervention", ...change, round });

@@ -1,4 +1,4 @@
-import { RunError } from "../core/errors.ts";
+import { FaultError, RunError } from "../core/errors.ts";
 import { type Capabilities, capabilitiesOf, featuresOf, findAdapter, limitsOf, submissionWorkOf } from "./adapter.ts";
 import { CommandStream } from "./commands.ts";
 import { PipelineCache } from "./pipelines.ts";
@@ -26,11 +26,11 @@ export class Gpu {
   ) {
     device.addEventListener("uncapturederror", (event) => {
       event.preventDefault();
-      this.failure ??= new RunError(`The GPU reported an error: ${event.error.message.replace(/\s+/g, " ").trim()}`);
+      this.failure ??= new FaultError(`The GPU reported an error: ${event.error.message.replace(/\s+/g, " ").trim()}`);
     });
     device.lost.then(({ message }) => {
       const cause = message ? ` (${message})` : "";
-      this.failure ??= new RunError(`The GPU device was lost${cause}. Run again, with a smaller batch if it recurs.`);
+      this.failure ??= new FaultError(`The GPU device was lost${cause}.`);
     });
     this.submissionWork = submissionWorkOf(capabilities);
     this.pipelines = new PipelineCache(device);

@@ -7,12 +7,12 @@ import { flagOf, type Options } from "../experiment/options.ts";
 import { resolveExperiment } from "../experiment/resolve.ts";
 import { adapterForRank } from "../gpu/adapter.ts";
 import { Gpu } from "../gpu/gpu.ts";
+import { type Module, modelOf } from "../models/network.ts";
 import { surroundings } from "../platform/surroundings.ts";
 import { Replica } from "../train/replica.ts";
 import { type Pass, Trainer } from "../train/trainer.ts";
 import { optionsOf } from "./arguments.ts";
 import { batchOf, type Shaped } from "./batches.ts";
-import { type Module, modelOf } from "./modules.ts";
 import { getLocalRank, groupOf } from "./world.ts";
 
 const SHARED = [

@@ -6,7 +6,7 @@ import { lenet } from "./lenet.ts";
 import { cifarResNet, imageNetResNet, resNet50, wideResNet50 } from "./resnet.ts";
 import { wideResNet } from "./wide-resnet.ts";
 
-interface ModelEntry {
+export interface ModelEntry {
   design: Design;
   /** The data that it was designed for, which a benchmark imitates. Any other size works too. */
   imageShape: ImageShape;

@@ -56,15 +56,18 @@ export function coTrainingWeightAt({ cotWeight, cotWeightWarmUpEpochs }: CoTrain
 
 /** PyTorch's ReduceLROnPlateau, for a score that should rise. */
 export class Plateau {
-  /** The share of the learning rate that is left. */
-  share = 1;
-  private best = Number.NEGATIVE_INFINITY;
-  private stale = 0;
+  /** The share of the learning rate that is left, the best score, and the scores since. */
+  readonly state = Float64Array.of(1, Number.NEGATIVE_INFINITY, 0);
 
   constructor(private readonly patience: number) {}
 
+  get share(): number {
+    return this.state[0];
+  }
+
   observe(score: number): void {
-    if (score > this.best * (1 + 1e-4)) [this.best, this.stale] = [score, 0];
-    else if (++this.stale > this.patience) [this.share, this.stale] = [this.share / 10, 0];
+    const [share, best, stale] = this.state;
+    if (score > best * (1 + 1e-4)) this.state.set([share, score, 0]);
+    else this.state.set(stale < this.patience ? [share, best, stale + 1] : [share / 10, best, 0]);
   }
 }

@@ -20,7 +20,7 @@ async function open(): Promise<Scratch> {
   const name = crypto.randomUUID();
   const release = await new Promise<() => void>((held) => navigator.locks.request(name, () => new Promise<void>(held)));
   const folder = await root.getDirectoryHandle(name, { create: true });
-  const write = async (key: string, values: Float32Array): Promise<void> => {
+  const write = async (key: string, values: Float32Array | Uint8Array): Promise<void> => {
     const stream = await (await folder.getFileHandle(key, { create: true })).createWritable();
     await stream.write(values as Float32Array<ArrayBuffer>);
     await stream.close();

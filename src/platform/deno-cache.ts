@@ -1,17 +1,64 @@
 import { homedir } from "node:os";
-import { join } from "node:path";
-import type { Cache } from "../core/platform.ts";
-import { requireWritable, writeAtomically } from "./deno-files.ts";
+import { dirname, join } from "node:path";
+import { RunError } from "../core/errors.ts";
+import type { Cache, Downloads } from "../core/platform.ts";
+import { causeOf, findDiskFile, requireWritable, writeAtomically, writeChunks } from "./deno-files.ts";
 
-function pathOf(name: string): string {
+function cacheFolder(): string {
   const caches = Deno.env.get("XDG_CACHE_HOME") || Deno.env.get("LOCALAPPDATA") || join(homedir(), ".cache");
-  return join(Deno.env.get("SHOAL_CACHE") || join(caches, "shoal"), `${name.replace(/\W+/g, "-").slice(0, 200)}.json`);
+  return Deno.env.get("SHOAL_CACHE") || join(caches, "shoal");
+}
+
+function textPath(name: string): string {
+  return join(cacheFolder(), `${name.replace(/\W+/g, "-").slice(0, 200)}.json`);
 }
 
 export const diskCache: Cache = {
-  read: (name) => Deno.readTextFile(pathOf(name)).catch(() => undefined),
+  read: (name) => Deno.readTextFile(textPath(name)).catch(() => undefined),
   async write(name, text) {
-    await requireWritable(pathOf(name));
-    await writeAtomically(pathOf(name), new TextEncoder().encode(text));
+    await requireWritable(textPath(name));
+    await writeAtomically(textPath(name), new TextEncoder().encode(text));
   },
 };
+
+/** SHOAL_MIRROR stands for the hosts of Shoal's own downloads, and HF_ENDPOINT for Hugging Face alone. */
+function mirrorOf(url: string): string {
+  const [, host, rest] = /^https:\/\/(huggingface\.co|raw\.githubusercontent\.com)(\/.*)/.exec(url) ?? [];
+  const mirror = host && (Deno.env.get("SHOAL_MIRROR") || (host === "huggingface.co" && Deno.env.get("HF_ENDPOINT")));
+  return mirror ? mirror.replace(/\/$/, "") + rest : url;
+}
+
+/** In the cache, unless a folder is given. */
+export function diskDownloads(folder?: string): Downloads {
+  const pathOf = (name: string): string => join(folder ?? cacheFolder(), name);
+  const open = async (name: string): Promise<Deno.FsFile> => {
+    await requireWritable(pathOf(name));
+    return Deno.open(pathOf(name), { write: true, create: true });
+  };
+  return {
+    pathOf,
+    mirrorOf,
+    find: (name) => findDiskFile(pathOf(name)),
+    async append(name, kept, chunks) {
+      const file = await open(name);
+      const failed = (error: unknown) =>
+        Promise.reject(new RunError(`Cannot write ${pathOf(name)}: ${causeOf(error)}.`));
+      try {
+        await file.truncate(kept);
+        await file.seek(kept, Deno.SeekMode.Start);
+        for await (const chunk of chunks) await writeChunks(file, [chunk]).catch(failed);
+      } finally {
+        file.close();
+      }
+    },
+    rename: (from, to) => Deno.rename(pathOf(from), pathOf(to)),
+    remove: (name) => Deno.remove(pathOf(name)).catch(() => {}),
+    async exclusively(name, work) {
+      const lock = await open(join(dirname(name), ".lock"));
+      return lock
+        .lock(true)
+        .then(work)
+        .finally(() => lock.close());
+    },
+  };
+}

@@ -1,12 +1,15 @@
 import { dirname, join } from "node:path";
 import { InputError, messageOf, RunError } from "../core/errors.ts";
+import { type Bytes, firstBytes, inMemory, sourceFile } from "../core/files.ts";
+import { LIMITS } from "../core/limits.ts";
 import type { Source, SourceFile } from "../core/platform.ts";
+import { breather } from "../core/time.ts";
+import { isClutter, requireFewFiles } from "../data/archives.ts";
 
-/** How far below a data folder to look, and through how many files. */
-const MAX_DEPTH = 4;
-const MAX_FILES = 100_000;
+/** How far below a folder to look. */
+const MAX_DEPTH = 8;
 
-function causeOf(error: unknown): string {
+export function causeOf(error: unknown): string {
   if (error instanceof Deno.errors.NotFound) return "there is no such file or folder";
   return messageOf(error)
     .replace(/ \(os error.*/s, "")
@@ -19,34 +22,72 @@ function unreadable(path: string): (error: unknown) => never {
   };
 }
 
-export function diskFile(path: string): SourceFile {
-  const shown = Deno.build.os === "windows" ? path.replaceAll("\\", "/") : path;
-  return { path: shown, read: () => Deno.readFile(path).catch(unreadable(path)) };
-}
-
-export async function requireDiskFile(path: string): Promise<SourceFile> {
-  const { isDirectory } = await Deno.stat(path).catch(unreadable(path));
-  if (isDirectory) throw new InputError(`${path} is a folder. Give the path of a file.`);
-  return diskFile(path);
-}
-
-async function collect(root: string, folder: string, depth: number, files: SourceFile[]): Promise<void> {
-  const entries = await Array.fromAsync(Deno.readDir(folder)).catch(depth === 0 ? unreadable(folder) : () => []);
-  for (const entry of entries.filter(({ name }) => !name.startsWith("."))) {
-    const path = join(folder, entry.name);
-    const target = entry.isSymlink ? await Deno.stat(path).catch(() => undefined) : entry;
-    if (target?.isFile) files.push(diskFile(path));
-    if (target?.isDirectory && depth < MAX_DEPTH) await collect(root, path, depth + 1, files);
-    if (files.length > MAX_FILES)
-      throw new InputError(`${root} holds too many files to search. Give the dataset's own folder.`);
+/** It does not wait on the event loop, which for a small file takes several times as long as the reading. */
+async function readRange(path: string, start: number, end: number): Promise<Bytes> {
+  const bytes = new Uint8Array(end - start);
+  const file = Deno.openSync(path);
+  try {
+    file.seekSync(start, Deno.SeekMode.Start);
+    for (let at = 0; at < bytes.length; ) {
+      const count = file.readSync(bytes.subarray(at));
+      if (!count) throw new Error("it has shrunk since it was opened");
+      at += count;
+    }
+    return bytes;
+  } finally {
+    file.close();
   }
 }
 
-export async function diskSource(path: string): Promise<Source> {
-  const { isDirectory } = await Deno.stat(path).catch(unreadable(path));
-  const files = isDirectory ? [] : [diskFile(path)];
-  if (isDirectory) await collect(path, path, 0, files);
-  return { name: path, files };
+export function diskFile(path: string, size: number): SourceFile {
+  const shown = Deno.build.os === "windows" ? path.replaceAll("\\", "/") : path;
+  return sourceFile(shown, size, (start, end) => readRange(path, start, end).catch(unreadable(path)));
+}
+
+export async function findDiskFile(path: string): Promise<SourceFile | undefined> {
+  const found = await Deno.stat(path).catch(() => undefined);
+  return found?.isFile ? diskFile(path, found.size) : undefined;
+}
+
+export async function requireDiskFile(path: string): Promise<SourceFile> {
+  const { isDirectory, isFile, size } = await Deno.stat(path).catch(unreadable(path));
+  if (isDirectory) throw new InputError(`${path} is a folder. Give the path of a file.`);
+  if (isFile) return diskFile(path, size);
+  // A pipe can be read only once, and a device may never end.
+  const stream = (await Deno.open(path).catch(unreadable(path))).readable;
+  return inMemory(path, await firstBytes(stream, LIMITS.fileBytes + 1));
+}
+
+export async function diskSource(root: string): Promise<Source> {
+  const { isDirectory } = await Deno.stat(root).catch(unreadable(root));
+  if (!isDirectory) return { name: root, files: [await requireDiskFile(root)] };
+  const files: SourceFile[] = [];
+  const visited = new Set<string>();
+  const breathe = breather();
+  const collect = async (folder: string, depth: number): Promise<void> => {
+    const real = await Deno.realPath(folder);
+    if (visited.has(real)) return;
+    visited.add(real);
+    const entries = await Array.fromAsync(Deno.readDir(folder)).catch(depth === 0 ? unreadable(folder) : () => []);
+    for (const name of entries.map(({ name }) => name).sort()) {
+      const path = join(folder, name);
+      const found = isClutter(name) ? undefined : statOrNothing(path);
+      if (found?.isFile) requireFewFiles(root, files.push(diskFile(path, found.size)));
+      if (found?.isDirectory && depth < MAX_DEPTH) await collect(path, depth + 1);
+      await breathe();
+    }
+  };
+  await collect(root, 0);
+  return { name: root, files };
+}
+
+/** A link may lead nowhere. */
+function statOrNothing(path: string): Deno.FileInfo | undefined {
+  try {
+    return Deno.statSync(path);
+  } catch {
+    return undefined;
+  }
 }
 
 function temporaryBeside(path: string): string {
@@ -69,15 +110,27 @@ export async function requireWritable(path: string): Promise<void> {
   }
 }
 
-/** Whatever happens, the file holds either all of its old contents or all of the new. */
-export async function writeAtomically(path: string, bytes: Uint8Array): Promise<void> {
+export async function writeChunks(file: Deno.FsFile, chunks: AsyncIterable<Uint8Array> | Uint8Array[]): Promise<void> {
+  for await (const chunk of chunks) for (let at = 0; at < chunk.length; ) at += await file.write(chunk.subarray(at));
+}
+
+/** Whatever happens, even to the power, the file holds either all of its old contents or all of the new. */
+export async function writeAtomically(path: string, contents: Uint8Array | AsyncIterable<Uint8Array>): Promise<void> {
   const target = await Deno.realPath(path).catch(() => path);
   const temporary = temporaryBeside(target);
   try {
-    await Deno.writeFile(temporary, bytes);
+    const file = await Deno.open(temporary, { write: true, createNew: true });
+    await writeChunks(file, contents instanceof Uint8Array ? [contents] : contents)
+      .then(() => file.syncData())
+      .finally(() => file.close());
     await Deno.rename(temporary, target);
   } catch (error) {
     await Deno.remove(temporary).catch(() => {});
     throw new RunError(`Cannot write ${path}: ${causeOf(error)}.`);
   }
+}
+
+/** What a process that was killed while it wrote left in the folder. */
+export function isLeftover(name: string): boolean {
+  return /^\.shoal-[\da-f-]{36}\.tmp$/.test(name);
 }

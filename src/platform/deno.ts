@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import type { Platform } from "../core/platform.ts";
-import { diskCache } from "./deno-cache.ts";
-import { diskFile } from "./deno-files.ts";
+import { diskCache, diskDownloads } from "./deno-cache.ts";
+import { requireDiskFile } from "./deno-files.ts";
 import { openDiskScratch } from "./deno-scratch.ts";
 
 /** A path in dist/, where the bundle that holds this code lies in cli/, beside page/. */
@@ -15,10 +15,11 @@ export const PAGE_FOLDER = fileURLToPath(inBuild("page/"));
 export const denoPlatform: Platform = {
   runtime: "deno",
   cache: diskCache,
+  downloads: diskDownloads(),
   openScratch: openDiskScratch,
   startWorker: () => new Worker(inBuild("cli/worker.js"), { type: "module" }),
   // Deno can crash if it exits just after terminating a worker that held a device (seen in 2.9). The command line
   // ends with Deno.exit, which takes the workers with it.
   releaseWorker: () => {},
-  staticFile: (path) => diskFile(fileURLToPath(inBuild(`page/${path}`))),
+  readStatic: async (path) => (await requireDiskFile(fileURLToPath(inBuild(`page/${path}`)))).read(),
 };

@@ -1,5 +1,3 @@
-import { setInterval } from "node:timers";
-
 const CHECK_MS = 1000;
 
 function exists(pid: number): boolean {
@@ -16,5 +14,8 @@ export function exitWithLauncher(): void {
   if (!launcher) return;
   // Between them there may be an mpirun.
   const isParent = Deno.ppid === launcher;
-  setInterval(() => (isParent ? Deno.ppid === launcher : exists(launcher)) || Deno.exit(1), CHECK_MS).unref();
+  process
+    .getBuiltinModule("node:timers")
+    .setInterval(() => (isParent ? Deno.ppid === launcher : exists(launcher)) || Deno.exit(1), CHECK_MS)
+    .unref();
 }

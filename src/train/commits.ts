@@ -6,11 +6,15 @@ export interface Position {
   step: number;
   epoch: number;
   offset: number;
+  /** The offset at which the rest of the epoch was dealt to these ranks. */
+  dealtAt: number;
 }
 
 export interface Commit {
   weights: Weights;
   optimizer?: Float32Array;
+  /** What differs between ranks, rank by rank: their statistics, and their totals for the epoch. */
+  local?: Float32Array;
   position: Position;
 }
 
@@ -49,5 +53,5 @@ export function latestCommit(model: Model, { slots, count }: CommitMemory): Comm
   const slot = slots[(commits - 1) % 2];
   const [step, epoch, offset, batchesTracked] = slot.numbers;
   const weights = model.copyOf({ ...slot.weights, batchesTracked });
-  return { weights, optimizer: slot.optimizer.slice(), position: { step, epoch, offset } };
+  return { weights, optimizer: slot.optimizer.slice(), position: { step, epoch, offset, dealtAt: offset } };
 }

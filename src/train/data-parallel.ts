@@ -9,10 +9,11 @@ import { batchesOf, samplesOfRank, samplesPerRank } from "../data/sampler.ts";
 import type { Totals } from "../nn/metrics.ts";
 import type { Weights } from "../nn/model.ts";
 import { coTrainingWeightAt, learningRateAt } from "../nn/schedules.ts";
+import { RankSaver, type SaveCommit } from "./checkpoints/ranks.ts";
 import { type Commit, type CommitMemory, commit, type Position } from "./commits.ts";
 import { metricsOf, requireFiniteLoss, requireFiniteWeights } from "./divergence.ts";
 import { type Counters, count } from "./progress.ts";
-import type { RankRecipe, RankStepper } from "./rank-step.ts";
+import type { RankRecipe, RankStepper, Saving } from "./rank-step.ts";
 import type { WorkerContext } from "./worker-context.ts";
 
 export interface RankJob {
@@ -24,6 +25,8 @@ export interface RankJob {
   samples: number;
   commits?: CommitMemory;
   counters: Counters;
+  /** Checkpoints outlive the run, so it makes one at its start and one at its end. */
+  lasting: boolean;
 }
 
 export interface RankResult {
@@ -40,12 +43,18 @@ export class Rank {
   private readonly context: WorkerContext;
   private readonly recipe: RankRecipe;
   private readonly own: Weights;
+  private readonly saver: RankSaver;
+  private readonly saving: Saving = {
+    isDue: () => this.saver.cadence.isDue(this.position.step, this.position.offset === 0),
+    save: () => this.saver.save(this.position),
+  };
   private position: Position;
   private lastReport = { ms: performance.now(), samples: 0 };
 
   constructor(
     private readonly stepper: RankStepper,
     private readonly job: RankJob,
+    save: SaveCommit,
   ) {
     const { context, recipe } = stepper;
     this.context = context;
@@ -53,12 +62,17 @@ export class Rank {
     this.recipe = recipe.scaleLr && !recipe.useAdasum ? { ...recipe, lr: recipe.lr * context.group.worldSize } : recipe;
     this.own = context.group.rank === 0 ? job.start.weights : context.trainer.model.emptyWeights({ shared: false });
     this.position = job.start.position;
+    const saved = job.lasting && !job.start.optimizer ? -1 : this.position.step;
+    this.saver = new RankSaver(context, save, recipe.checkpointEvery, saved);
   }
 
   async run(): Promise<RankResult> {
     const { trainer, stop } = this.context;
     const { stepper, job } = this;
     await stepper.replica.start(this.own, job.start.optimizer);
+    await this.saver.restore(job.start);
+    // Among processes, only rank 0 knows.
+    const [lasting] = await stepper.replica.muster(Number(job.lasting));
     stepper.startMeasuring();
     this.lastReport.ms = performance.now();
     for (let first = true; ; first = false) {
@@ -68,6 +82,8 @@ export class Rank {
       const totals = await this.sumOverRanks(await trainer.read(this.own));
       const trainLoss = totals.samples > 0 ? requireFiniteLoss(totals.loss / totals.samples, this.when) : undefined;
       requireFiniteWeights(this.own, this.when);
+      const last = stopped || step >= job.steps;
+      if (last && lasting && !stepper.torn && stop.reason !== "failed") await this.saving.save();
       // A stop between epochs leaves nothing new to evaluate.
       const metrics = (step > began.step || first) && !this.recipe.synthetic ? await this.evaluate() : undefined;
       const seconds = (performance.now() - stepper.pausedMs - began.ms) / 1000;
@@ -79,11 +95,12 @@ export class Rank {
         });
       }
       if (metrics) await this.announce({ event: "epoch", epoch, step, ...metrics, trainLoss, skippedSteps, seconds });
-      if (stopped || step >= job.steps || stop.reason === "failed") {
+      if (last || stop.reason === "failed") {
         await this.context.outbox.flush();
         return { steps: step, batchesTracked: this.own.batchesTracked, communication: stepper.communication };
       }
-      this.position = { step, epoch: epoch + 1, offset: 0 };
+      this.position = { step, epoch: epoch + 1, offset: 0, dealtAt: 0 };
+      trainer.clearTotals();
       await this.commit();
     }
   }
@@ -94,27 +111,33 @@ export class Rank {
 
   /** What is left of it. False if the run was stopped. */
   private async trainEpoch(): Promise<boolean> {
-    const { trainer, group, dataset } = this.context;
-    const { recipe, job } = this;
-    const { epoch } = this.position;
+    const { group, dataset } = this.context;
+    const { recipe, job, saving } = this;
+    const { epoch, dealtAt } = this.position;
     const order = range(job.samples).map((sample) => sample % dataset.train.labels.length);
     if (recipe.shuffle && !recipe.synthetic) new Random(recipe.seed, "shuffle", epoch).shuffle(order);
-    const left = order.slice(this.position.offset);
+    const left = order.slice(dealtAt);
     const batches = batchesOf(
       samplesOfRank(left, group.rank, group.worldSize, recipe.sampler),
       recipe.batchSize * recipe.accumulate,
     );
     const perEpoch = stepsOver(job.samples, group.worldSize, recipe);
     const coWeight = coTrainingWeightAt(recipe, epoch - 1);
-    trainer.clearTotals();
-    for (const index of range(
-      Math.min(stepsOver(left.length, group.worldSize, recipe), job.steps - this.position.step),
-    )) {
+    // A run that was resumed has some of those batches behind it.
+    const first = divideUp(this.position.offset - dealtAt, recipe.batchSize * recipe.accumulate * group.worldSize);
+    const end = Math.min(stepsOver(left.length, group.worldSize, recipe), first + job.steps - this.position.step);
+    for (const index of span([first, end])) {
       const { step, offset } = this.position;
       const learningRate = learningRateAt(recipe, { done: step, total: job.steps, perEpoch });
-      const samples = await this.stepper.step({ samples: batches[index] ?? [], number: step, learningRate, coWeight });
+      const samples = await this.stepper.step({
+        samples: batches[index] ?? [],
+        number: step,
+        learningRate,
+        coWeight,
+        saving,
+      });
       if (samples === undefined) return false;
-      this.position = { step: step + 1, epoch, offset: offset + samples };
+      this.position = { step: step + 1, epoch, offset: offset + samples, dealtAt };
       this.lastReport.samples += samples;
       if (group.rank === 0) count(job.counters.trained, recipe.batchSize * recipe.accumulate * group.worldSize);
       if ((step + 1) % recipe.printEvery === 0 || (recipe.synthetic && step === 0))

@@ -1,5 +1,5 @@
 import { type Remote, wrap } from "comlink";
-import { isError, messageOf, RunError } from "../core/errors.ts";
+import { FaultError, isError, messageOf } from "../core/errors.ts";
 import { range } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { withDeadline } from "../core/time.ts";
@@ -119,7 +119,7 @@ export class WorkerPool<Service extends Closable> {
   /** Ends a worker as a crash would. */
   kill(worker: number): void {
     this.platform.releaseWorker(this.workers[worker]);
-    this.fail(new RunError(`Worker ${worker} was killed. Only a run with --elastic can go on without it.`), worker);
+    this.fail(new FaultError(`Worker ${worker} was killed.`), worker);
     this.lost.add(worker);
   }
 
@@ -141,8 +141,10 @@ export class WorkerPool<Service extends Closable> {
   private fail(error: unknown, worker: number): void {
     // An abort follows from a stop, or from another worker's failure, which will be reported instead.
     if (isError(error, "AbortedError") || this.lost.has(worker)) return;
-    const explained = isError(error, "InputError", "RunError", "DivergenceError", "GroupError");
-    const failure = explained ? error : new RunError(`Worker ${worker} failed: ${messageOf(error)}`, { cause: error });
+    const explained = isError(error, "InputError", "RunError", "DivergenceError", "FaultError", "GroupError");
+    const failure = explained
+      ? error
+      : new FaultError(`Worker ${worker} failed: ${messageOf(error)}`, { cause: error });
     if (this.tolerates?.(worker, failure)) this.drop(worker);
     else this.abandon(failure);
   }

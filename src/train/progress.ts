@@ -18,15 +18,18 @@ export class ProgressMeter {
   describe: () => Pick<ProgressEvent, "activity" | "clients" | "paused"> = () => ({ activity: "Starting" });
   private readonly timer: ReturnType<typeof setInterval>;
   private readonly totalWork: number;
+  private readonly workBefore: number;
   private readonly done = { trained: 0, evaluated: 0 };
   /** The rate is measured from the first training, because compiling shaders comes before it. */
   private origin?: { ms: number; work: number };
 
   constructor(
     private readonly emit: Emit,
-    total: { trained: number; evaluated: number },
+    /** `before` is the share that lay behind a checkpoint. */
+    total: { trained: number; evaluated: number; before?: number },
   ) {
     this.totalWork = total.trained + EVALUATION_COST * total.evaluated;
+    this.workBefore = this.totalWork * Math.min(1, total.before ?? 0);
     this.timer = setInterval(() => this.report(), REPORT_MS);
   }
 
@@ -34,7 +37,7 @@ export class ProgressMeter {
     const { done } = this;
     done.trained += Atomics.exchange(this.counters.trained, 0, 0);
     done.evaluated += Atomics.exchange(this.counters.evaluated, 0, 0);
-    const now = { ms: performance.now(), work: done.trained + EVALUATION_COST * done.evaluated };
+    const now = { ms: performance.now(), work: this.workBefore + done.trained + EVALUATION_COST * done.evaluated };
     if (done.trained > 0) this.origin ??= now;
     const { ms, work } = this.origin ?? now;
     const left = Math.max(0, this.totalWork - now.work);

@@ -16,15 +16,24 @@ export interface RankRecipe extends Recipe, ReplicaSettings {
   weightDecay: number;
   printEvery: number;
   commitEvery: number;
+  checkpointEvery?: number;
 }
 
-const [STOPPING, PAUSING] = [-1, -2];
+const [STOPPING, PAUSING, SAVING] = [-1, -2, -3];
+
+/** Rank 0 says when a checkpoint is due, and then every rank saves. */
+export interface Saving {
+  isDue(): boolean;
+  save(): Promise<void>;
+}
 
 /** A worker as a data-parallel rank, in one group. */
 export class RankStepper {
   readonly replica: Replica;
   /** Spent in a viewer's pauses. */
   pausedMs = 0;
+  /** A stop came between two parts of a batch, so the statistics are those of no whole step. */
+  torn = false;
   private since = { ms: performance.now(), seconds: 0, bytes: 0, simulatedSeconds: 0 };
 
   constructor(
@@ -40,10 +49,11 @@ export class RankStepper {
     number: number;
     learningRate: number;
     coWeight?: number;
+    saving?: Saving;
   }): Promise<number | undefined> {
     const { trainer, group, dataset, stop, outbox } = this.context;
     try {
-      const counts = await this.muster(step.samples.length);
+      const counts = await this.muster(step.samples.length, step.saving);
       if (counts.includes(STOPPING)) return undefined;
       const began = performance.now();
       await trainer.step({
@@ -58,19 +68,25 @@ export class RankStepper {
       await outbox.flush();
       return sum(counts);
     } catch (error) {
-      if (isError(error, "AbortedError")) return undefined;
-      throw error;
+      if (!isError(error, "AbortedError")) throw error;
+      this.torn = trainer.steps.accumulated !== undefined || group.worldSize > 1;
+      return undefined;
     }
   }
 
   /** Rank 0 alone heeds a pause, and the others wait with it, so that none takes it for a stall. */
-  private async muster(samples: number): Promise<number[]> {
+  private async muster(samples: number, saving?: Saving): Promise<number[]> {
     const { group, stop, pause } = this.context;
     for (;;) {
       const began = performance.now();
-      const held = group.rank === 0 && pause?.mayBegin() === false;
-      const counts = await this.replica.muster(stop.reason ? STOPPING : held ? PAUSING : samples);
-      if (!counts.includes(PAUSING) || counts.includes(STOPPING)) return counts;
+      const due = group.rank === 0 && saving?.isDue();
+      const held = group.rank === 0 && !due && pause?.mayBegin() === false;
+      const counts = await this.replica.muster(stop.reason ? STOPPING : due ? SAVING : held ? PAUSING : samples);
+      if (counts.includes(STOPPING) || counts[0] >= 0) return counts;
+      if (counts[0] === SAVING) {
+        await saving?.save();
+        continue;
+      }
       await pausePeriod();
       this.pausedMs += performance.now() - began;
     }

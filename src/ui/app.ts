@@ -1,16 +1,22 @@
 import { html, nothing, type TemplateResult } from "lit";
 import { keyed } from "lit/directives/keyed.js";
+import { messageOf } from "../core/errors.ts";
 import { type AdapterSummary, eventsOf, type RunEvent } from "../core/events.ts";
 import { formatAdapter } from "../core/format.ts";
+import type { Source, SourceFile } from "../core/platform.ts";
 import { OPTIONS } from "../experiment/options.ts";
 import { PRESETS } from "../experiment/presets.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import type { RunRecord } from "../experiment/run-record.ts";
 import { findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
-import { browserPlatform } from "../platform/browser.ts";
+import { sourceOf } from "../platform/browser-files.ts";
 import { findShortcomings, type Shortcoming } from "../platform/browser-support.ts";
+import { isCheckpoint } from "../train/checkpoints/file.ts";
+import { dataChooser, dataView } from "./data-view.ts";
 import { type Checked, check, type Draft, repeatOf } from "./draft.ts";
+import { acceptDrops } from "./drops.ts";
 import { ShoalElement } from "./element.ts";
+import { inPageTerms } from "./fields.ts";
 import "./laptop-check.ts";
 import { LESSONS, type LessonName } from "./lessons/lessons.ts";
 import { PlaybackController } from "./lessons/playback-controller.ts";
@@ -21,9 +27,10 @@ import "./options-form.ts";
 import { isDriven, offerDriver } from "./page-driver.ts";
 import { PreviewController } from "./preview-controller.ts";
 import { hasWeights, runActions } from "./run-actions.ts";
-import { RunController } from "./run-controller.ts";
 import { runView } from "./run-view.ts";
-import { HistoryController } from "./runs/history-controller.ts";
+import type { Origin } from "./runs/checkpoint-controller.ts";
+import { QueueController, type QueueListener } from "./runs/queue-controller.ts";
+import { unfinishedView } from "./runs/unfinished.ts";
 import "./runs/view.ts";
 import { transportBar } from "./transport-bar.ts";
 
@@ -31,9 +38,10 @@ import { transportBar } from "./transport-bar.ts";
 const SOME_PARAMETERS = 20_000;
 
 class App extends ShoalElement {
-  private readonly controller = new RunController(this);
+  private readonly queue = new QueueController(this);
+  private readonly controller = this.queue.current;
   private readonly preview = new PreviewController(this);
-  private readonly history = new HistoryController(this);
+  private readonly history = this.queue.history;
   private readonly playback = new PlaybackController(this);
   private draft: Draft = decodeLink("").draft;
   private checked: Checked = check(this.draft);
@@ -46,7 +54,6 @@ class App extends ShoalElement {
   /** A run that is shown in place of the preview. */
   private chosen?: RunRecord;
   private selected?: number;
-  private queue: Experiment[] = [];
   private lessonRuns: RunRecord[] = [];
   private checking = false;
 
@@ -58,6 +65,9 @@ class App extends ShoalElement {
     this.openLink();
     this.findSupport();
     this.history.refresh();
+    this.queue.checkpoints.refresh();
+    addEventListener("focus", () => this.queue.checkpoints.refresh());
+    acceptDrops((files) => this.open(files));
   }
 
   override render(): TemplateResult {
@@ -71,7 +81,7 @@ class App extends ShoalElement {
       progress: latest ? controller.progress : playback.progress,
       controls: latest ? controller.controls : undefined,
       spans: latest ? controller.spans : [],
-      dataset: preview.dataset,
+      dataset: preview.dataset?.train.images.length === 0 ? controller.outcome?.trained?.dataset : preview.dataset,
       parameters: preview.estimate?.models[0].parameters ?? SOME_PARAMETERS,
       selected: this.selected,
       select: (client?: number) => this.change({ selected: client }),
@@ -83,12 +93,9 @@ class App extends ShoalElement {
       blocked,
       unit: PRESETS[draft.preset].command === "train" ? ("step" as const) : ("round" as const),
       problem: checked.problem,
-      queued: this.queue.length,
-      start: () => this.run(checked.experiment ? [checked.experiment] : []),
-      stop: () => {
-        this.queue = [];
-        controller.stop();
-      },
+      queued: this.queue.waiting.length,
+      start: (stepping?: boolean) => this.runAll(checked.experiment ? [checked.experiment] : [], stepping),
+      stop: () => this.queue.stop(),
     };
     return html`<header class="masthead">
         <h1><img src="./icon.svg" alt="" />Shoal</h1>
@@ -102,14 +109,17 @@ class App extends ShoalElement {
       <aside class="panel" aria-label="Controls">
         ${transportBar(transport)}
         <shoal-options-form .draft=${draft} .checked=${checked} ?locked=${controller.running} ?blocked=${blocked}
-          @draft=${({ detail }: CustomEvent<Draft>) => this.edit(detail)} @sweep=${({ detail }: CustomEvent<Experiment[]>) => this.run(detail)}
+          @draft=${({ detail }: CustomEvent<Draft>) => this.edit(detail)} @sweep=${({ detail }: CustomEvent<Experiment[]>) => this.runAll(detail)}
         ></shoal-options-form>
+        ${draft.show ? nothing : dataChooser(controller.running, (files) => this.open(files))}
       </aside>
       <main>
         ${this.shortcomings?.map(({ missing, remedy }) => html`<p class="problem" role="alert"><b>${missing}</b> ${remedy}</p>`)}
         ${this.notices.map((problem) => html`<p class="notice link-problem" role="alert">${problem}</p>`)}
         ${this.checking ? html`<shoal-laptop class="panel" @close=${() => this.change({ checking: false })}></shoal-laptop>` : nothing}
         ${draft.lesson ? this.lesson(draft.lesson) : nothing}
+        ${controller.running ? nothing : unfinishedView(this.queue.checkpoints, this.shortcomings?.length !== 0, (id) => this.run([{ id }]))}
+        ${shown ? nothing : dataView(preview, () => this.useData())}
         ${runView(scene)}
         ${controller.record && this.model(controller.record, shown !== undefined && !latest)}
         ${history.problem ? html`<p class="notice" role="alert">${history.problem}</p>` : nothing}
@@ -125,13 +135,13 @@ class App extends ShoalElement {
       </footer>`;
   }
 
-  private change(changes: { selected?: number; chosen?: RunRecord; checking?: boolean }): void {
+  private change(changes: { selected?: number; chosen?: RunRecord; checking?: boolean; notices?: string[] }): void {
     Object.assign(this, changes);
     this.requestUpdate();
   }
 
   private lesson(name: LessonName): TemplateResult {
-    const run = () => this.run(casesOf(LESSONS[name], this.draft));
+    const run = () => this.runAll(casesOf(LESSONS[name], this.draft));
     const able = this.shortcomings?.length === 0;
     return lessonView({
       name,
@@ -157,7 +167,14 @@ class App extends ShoalElement {
     if (running)
       return latest ? nothing : html`<button @click=${() => this.show(record)}>Back to the live run</button>`;
     const tuned = shown.events.some((event) => event.event === "start" && event.command === "tune");
-    return tuned ? nothing : runActions(shown, latest ? outcome : undefined, () => this.repeat(shown));
+    return tuned
+      ? nothing
+      : runActions(
+          shown,
+          latest ? outcome : undefined,
+          this.queue.checkpoints.shelved.find(({ id }) => id === shown.id),
+          () => this.repeat(shown),
+        );
   }
 
   private repeat(run: RunRecord): void {
@@ -190,7 +207,8 @@ class App extends ShoalElement {
     redraw();
     if (isDriven()) return;
     this.estimate();
-    if (await this.preview.load(draft.inputs)) redraw();
+    if (await this.preview.load(draft.inputs, this.previewed?.options ?? { dataset: undefined, imageSize: undefined }))
+      redraw();
   }
 
   private estimate(): void {
@@ -213,34 +231,46 @@ class App extends ShoalElement {
     this.requestUpdate();
   }
 
-  /** One after another. Several are compared as they end. */
-  private async run(experiments: Experiment[]): Promise<void> {
-    const { controller, history } = this;
-    const inputs = { ...this.draft.inputs };
+  private runAll(experiments: Experiment[], stepping?: boolean): void {
+    this.run(
+      experiments.map((experiment) => ({ experiment })),
+      stepping,
+    );
+  }
+
+  private async run(origins: Origin[], stepping?: boolean): Promise<void> {
     const { lessonRuns } = this;
-    this.queue = [...experiments];
     this.playback.clear();
     this.preview.estimateSoon();
-    if (experiments.length > 1) history.ticked = [];
-    let paused = false;
-    for (let experiment = this.queue.shift(); experiment; experiment = this.queue.shift()) {
-      this.chosen = undefined;
-      // The record holds the message of a failure, and the view shows it.
-      const ended = controller.start(experiment, inputs, browserPlatform()).catch(() => {});
-      const { controls } = controller;
-      controller.pause(paused);
-      await ended;
-      paused = controls?.pause.paused ?? false;
-      const { record } = controller;
-      this.chosen ??= record;
-      if (!record?.events.some(({ event }) => event === "model")) continue;
-      lessonRuns.push(record);
-      if (experiments.length > 1) history.toggle(record);
-      const saved = history.save(record);
-      if (this.queue.length === 0) await saved;
-    }
+    const listener: QueueListener = {
+      onStart: () => this.change({ chosen: undefined, notices: [] }),
+      onEnd: (record, ran) => {
+        if (ran) lessonRuns.push(record);
+        this.change({ chosen: this.chosen ?? record });
+      },
+      onRefusal: (message) => this.change({ notices: [inPageTerms(message)] }),
+    };
+    await this.queue.run(origins, { ...this.draft.inputs }, listener, stepping);
     this.estimate();
     this.requestUpdate();
+  }
+
+  /** A checkpoint is resumed, and anything else is taken for data. */
+  private async open(chosen: SourceFile[] | Promise<SourceFile[]>): Promise<void> {
+    try {
+      const files = await chosen;
+      if (this.controller.running) throw new Error("Stop the run before you open other files.");
+      if (files.length === 0) throw new Error("There were no files in that.");
+      if (files.length === 1 && (await isCheckpoint(files[0]))) await this.run([{ file: files[0] }]);
+      else await this.useData(sourceOf(files));
+    } catch (error) {
+      this.change({ notices: [messageOf(error)] });
+    }
+  }
+
+  private useData(data?: Source): Promise<void> {
+    const { edits, inputs } = this.draft;
+    return this.edit({ ...this.draft, edits: { ...edits, data: data?.name ?? "" }, inputs: { ...inputs, data } });
   }
 
   private show(run?: RunRecord): void {
@@ -254,6 +284,7 @@ class App extends ShoalElement {
     if (!confirm("Delete this run from the history?")) return;
     if (this.chosen?.id === run.id) this.chosen = undefined;
     this.history.remove(run);
+    this.queue.checkpoints.remove(run.id);
   }
 }
 

@@ -6,6 +6,7 @@ import "./styles/federation.css";
 import "./styles/parallel.css";
 import "./styles/model.css";
 import "./styles/classroom.css";
+import "./styles/data.css";
 import { startServiceWorker } from "../platform/offline.ts";
 import "./app.ts";
 import { isDriven } from "./page-driver.ts";

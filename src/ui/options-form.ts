@@ -4,7 +4,7 @@ import { repeat } from "lit/directives/repeat.js";
 import { groupsFor, namesFor, OPTIONS, type OptionName } from "../experiment/options.ts";
 import { PRESETS, type PresetName } from "../experiment/presets.ts";
 import { type Experiment, idleOptions, resolveExperiment } from "../experiment/resolve.ts";
-import { chosenFile } from "../platform/browser.ts";
+import { chosenFile, sourceOf } from "../platform/browser-files.ts";
 import type { Checked, Draft } from "./draft.ts";
 import { ShoalElement } from "./element.ts";
 import { fieldView } from "./fields.ts";
@@ -83,8 +83,14 @@ class OptionsForm extends ShoalElement {
   }
 
   private presetField(): TemplateResult {
+    const { data } = this.draft.inputs;
     const changed = ({ target }: { target: HTMLSelectElement }): void =>
-      this.change({ preset: target.value as PresetName, edits: {}, inputs: {}, lesson: undefined });
+      this.change({
+        preset: target.value as PresetName,
+        edits: data ? { data: data.name } : {},
+        inputs: { data },
+        lesson: undefined,
+      });
     const choices = Object.entries(PRESETS).map(
       ([name, { title }]) => html`<option value=${name} .selected=${name === this.draft.preset}>${title}</option>`,
     );
@@ -95,11 +101,10 @@ class OptionsForm extends ShoalElement {
     const edited = (value: string | boolean): Draft["edits"] => ({ ...this.draft.edits, [name]: value });
     const onFiles = (chosen: File[]): void => {
       const files = chosen.map(chosenFile);
-      const title = files.length > 1 ? `${files.length} files` : (files[0]?.path ?? "");
-      const source = files.length > 0 ? { name: title, files } : undefined;
+      const source = files.length > 0 ? sourceOf(files) : undefined;
       this.change({
         inputs: { ...this.draft.inputs, [name]: name === "data" ? source : files[0] },
-        edits: edited(title),
+        edits: edited(source?.name ?? ""),
       });
     };
     return fieldView({

@@ -1,8 +1,14 @@
 import { messageOf, RunError } from "../core/errors.ts";
-import type { Cache } from "../core/platform.ts";
-import type { Answer, DrivenWindow, RemoteFile } from "../experiment/driver.ts";
+import { blobOf, sourceFile } from "../core/files.ts";
+import type { Cache, Source, SourceFile } from "../core/platform.ts";
+import { describeDataset } from "../data/dataset.ts";
+import { loadDataset } from "../data/load.ts";
+import { openCheckpoint } from "../experiment/checkpoint.ts";
+import type { Answer, DrivenWindow, RemoteFile, RemoteSource } from "../experiment/driver.ts";
 import { describeAdapters } from "../gpu/adapter.ts";
-import { browserPlatform, fetchedFile } from "../platform/browser.ts";
+import { browserPlatform } from "../platform/browser.ts";
+import { fetchBytes } from "../platform/browser-services.ts";
+import type { CheckpointStore } from "../train/checkpoints/store.ts";
 import type { RunController } from "./run-controller.ts";
 
 async function answer<T>(work: () => Promise<T>): Promise<Answer<T>> {
@@ -14,13 +20,38 @@ async function answer<T>(work: () => Promise<T>): Promise<Answer<T>> {
   }
 }
 
+async function ask(url: string, request?: RequestInit): Promise<{ text?: string; files: RemoteFile[] }> {
+  const { error, ...reply } = await (await fetch(url, request)).json();
+  if (error) throw new RunError(error);
+  return reply;
+}
+
+function remoteFile({ path, size, url }: RemoteFile): SourceFile {
+  return sourceFile(path, size, (start, end) => fetchBytes(path, `${url}?start=${start}&end=${end}`));
+}
+
+function remoteSource({ name, files }: RemoteSource): Source {
+  return { name, files: files.map(remoteFile) };
+}
+
 function remoteCache(url: string): Cache {
-  const ask = async (name: string, request?: RequestInit): Promise<string | undefined> => {
-    const { text, error } = await (await fetch(`${url}?${new URLSearchParams({ name })}`, request)).json();
-    if (error) throw new RunError(error);
-    return text;
+  const urlOf = (name: string): string => `${url}?${new URLSearchParams({ name })}`;
+  return {
+    read: async (name) => (await ask(urlOf(name))).text,
+    write: async (name, body) => void (await ask(urlOf(name), { method: "PUT", body })),
   };
-  return { read: ask, write: async (name, body) => void (await ask(name, { method: "PUT", body })) };
+}
+
+function remoteStore(url: string): CheckpointStore {
+  return {
+    write: async (chunks, standing) =>
+      void (await ask(url, {
+        method: "PUT",
+        headers: { Standing: JSON.stringify(standing) },
+        body: await blobOf(chunks),
+      })),
+    list: async () => (await ask(url)).files.map(remoteFile),
+  };
 }
 
 export function isDriven(): boolean {
@@ -30,22 +61,36 @@ export function isDriven(): boolean {
 /** Lets the command line run this page, if it was the command line that opened it. */
 export function offerDriver(controller: RunController): void {
   const driven: Window & Partial<DrivenWindow> = window;
-  const report = driven.shoalReport;
-  if (!report) return;
-  const file = ({ path, url }: RemoteFile) => fetchedFile(path, url);
+  const listener = driven.shoalReport;
+  if (!listener) return;
   driven.shoalDriver = {
-    run: ({ experiment, data, files, algorithmUrl, cacheUrl }) =>
+    run: ({ experiment, data, files, algorithmUrl, cacheUrl, checkpointsUrl, identity, resume }) =>
       answer(async () => {
-        const others = Object.fromEntries(Object.entries(files).map(([name, remote]) => [name, file(remote)]));
-        const inputs = { ...others, algorithmUrl, data: data && { name: data.name, files: data.files.map(file) } };
-        const platform = { ...browserPlatform(), runtime: "chromium", cache: remoteCache(cacheUrl) };
-        const { done, partition } = await controller.start(experiment, inputs, platform, report);
+        const others = Object.fromEntries(Object.entries(files).map(([name, remote]) => [name, remoteFile(remote)]));
+        const { done, partition } = await controller.start(experiment, {
+          inputs: { ...others, algorithmUrl, data: data && remoteSource(data) },
+          platform: { ...browserPlatform(), runtime: "chromium", cache: remoteCache(cacheUrl) },
+          keeping: {
+            identity,
+            store: checkpointsUrl ? remoteStore(checkpointsUrl) : undefined,
+            from: resume && (await openCheckpoint(remoteFile(resume))),
+          },
+          listener,
+        });
         return { done, partition };
       }),
     stop: () => controller.stop(),
     postWeights: (url) =>
       answer(async () => {
         await fetch(url, { method: "POST", body: new Blob([(await controller.outcome?.safetensors()) ?? ""]) });
+      }),
+    inspect: (data, settings) =>
+      answer(async () => {
+        const dataset = await loadDataset(remoteSource(data), {
+          ...settings,
+          startWorker: browserPlatform().startWorker,
+        });
+        return { event: describeDataset(dataset), notes: dataset.notes };
       }),
     describeAdapters: () => answer(describeAdapters),
   };

@@ -3,9 +3,11 @@ import { messageOf } from "../core/errors.ts";
 import type { EstimateEvent, PartitionEvent, RunEvent } from "../core/events.ts";
 import { range } from "../core/math.ts";
 import { type Dataset, describeDataset, limitDataset } from "../data/dataset.ts";
-import { loadDataset, loadSample } from "../data/load.ts";
+import { outlineOf } from "../data/known.ts";
+import { loadSample, resized } from "../data/load.ts";
 import { examplesOf, labelCounts, PARTITIONS } from "../data/partition.ts";
-import type { Inputs } from "../experiment/inputs.ts";
+import { type Inputs, readSource } from "../experiment/inputs.ts";
+import type { Options } from "../experiment/options.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import { runExperiment } from "../experiment/runner.ts";
 import { browserPlatform } from "../platform/browser.ts";
@@ -19,7 +21,11 @@ export class PreviewController implements ReactiveController {
   estimate?: EstimateEvent;
   /** Why the experiment would be refused. */
   refusal?: string;
-  private source?: Inputs["data"] | null;
+  /** The user's own data, why it cannot be read, and how much of it has been. */
+  source?: Inputs["data"];
+  unreadable?: string;
+  readShare = 0;
+  private key?: string;
   private described?: RunEvent;
   private timer?: ReturnType<typeof setTimeout>;
   /** Dry runs take turns, and only the latest request counts. */
@@ -31,13 +37,29 @@ export class PreviewController implements ReactiveController {
   }
 
   /** Whether that gave it other data. */
-  async load({ data }: Inputs): Promise<boolean> {
-    const source = data ?? null;
-    if (source === this.source) return false;
-    [this.source, this.dataset] = [source, undefined];
-    // A run reports what is wrong with the data.
-    const dataset = await (data ? loadDataset(data) : loadSample(browserPlatform())).catch(() => undefined);
-    if (source !== this.source) return false;
+  async load(
+    { data }: Inputs,
+    { dataset: named, imageSize }: Pick<Options, "dataset" | "imageSize">,
+  ): Promise<boolean> {
+    const key = `${named} ${imageSize}`;
+    if (data === this.source && key === this.key) return false;
+    [this.source, this.key, this.dataset, this.unreadable, this.readShare] = [data, key, undefined, undefined, 0];
+    const current = (): boolean => data === this.source && key === this.key;
+    const onProgress = (_: string, share: number): void => {
+      if (current()) this.readShare = share;
+      this.host.requestUpdate();
+    };
+    // A named dataset is downloaded only by a run.
+    const standIn = async () =>
+      named ? resized(outlineOf(named), imageSize) : loadSample(browserPlatform(), { imageSize });
+    const dataset = await (data
+      ? readSource(data, { dataset: named, imageSize }, { platform: browserPlatform(), onProgress })
+      : standIn()
+    ).catch((error) => {
+      if (current()) this.unreadable = inPageTerms(messageOf(error));
+      return undefined;
+    });
+    if (!current()) return false;
     [this.dataset, this.described] = [dataset, dataset && describeDataset(dataset)];
     return true;
   }
@@ -55,7 +77,7 @@ export class PreviewController implements ReactiveController {
       const partition: PartitionEvent = {
         event: "partition",
         labelCounts: shards.map((shard) => labelCounts(shard, train.labels, classes.length)),
-        examples: examplesOf(shards),
+        examples: train.images.length > 0 ? examplesOf(shards) : undefined,
       };
       return [start, this.described, partition];
     } catch {

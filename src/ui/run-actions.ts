@@ -1,8 +1,10 @@
 import { html, nothing, type TemplateResult } from "lit";
 import type { RunRecord } from "../experiment/run-record.ts";
 import type { Outcome } from "../experiment/runner.ts";
+import type { ShelvedCheckpoint } from "../platform/browser-checkpoints.ts";
 import { download } from "./element.ts";
 import { commandLineOf, csvOf } from "./runs/exports.ts";
+import { saveCheckpoint } from "./runs/unfinished.ts";
 
 /** A data-parallel run that is stopped has weights, though it may have no evaluation. */
 export function hasWeights(outcome?: Outcome): outcome is Outcome {
@@ -10,7 +12,12 @@ export function hasWeights(outcome?: Outcome): outcome is Outcome {
 }
 
 /** What can be done with a run that has ended. Only the latest has an `outcome`, with its weights. */
-export function runActions(record: RunRecord, outcome: Outcome | undefined, repeat: () => void): TemplateResult {
+export function runActions(
+  record: RunRecord,
+  outcome: Outcome | undefined,
+  checkpoint: ShelvedCheckpoint | undefined,
+  repeat: () => void,
+): TemplateResult {
   const partition = outcome?.partition;
   const saveWeights = async (): Promise<void> => outcome && download("model.safetensors", await outcome.safetensors());
   return html`<button id="repeat" @click=${repeat}>Use its options</button>
@@ -18,6 +25,7 @@ export function runActions(record: RunRecord, outcome: Outcome | undefined, repe
       <button id="save-record" @click=${() => download("run.json", JSON.stringify(record))}>Save record</button>
       <button id="save-table" @click=${async () => download("run.csv", await csvOf([record]))}>Save CSV</button>
       ${!hasWeights(outcome) ? nothing : html`<button id="save-weights" @click=${saveWeights}>Save weights</button>`}
+      ${checkpoint ? html`<button id="save-checkpoint" @click=${() => saveCheckpoint(checkpoint)}>Save checkpoint</button>` : nothing}
       ${partition ? html`<button @click=${() => download("partition.json", partition)}>Save partition</button>` : nothing}
       <small>The same run in a terminal:</small><code id="command-line">${commandLineOf(record)}</code>
     </div></details>`;

@@ -1,12 +1,15 @@
 import type { ReactiveController, ReactiveControllerHost } from "lit";
 import { messageOf } from "../core/errors.ts";
-import { type Emit, isTransient, type ProgressEvent, type SpanEvent } from "../core/events.ts";
-import type { Platform } from "../core/platform.ts";
+import type { Emit, ProgressEvent, SpanEvent } from "../core/events.ts";
 import { RunControls } from "../experiment/controls.ts";
-import type { Inputs } from "../experiment/inputs.ts";
 import type { Experiment } from "../experiment/resolve.ts";
-import { newRunRecord, type RunRecord } from "../experiment/run-record.ts";
-import { type Outcome, runExperiment } from "../experiment/runner.ts";
+import { RunLog, type RunRecord } from "../experiment/run-record.ts";
+import { type Outcome, type RunContext, runExperiment } from "../experiment/runner.ts";
+
+export interface Launch extends Required<Pick<RunContext, "inputs" | "platform" | "keeping">> {
+  /** Hears every event before the last. */
+  listener?: Emit;
+}
 
 const MAX_SPANS = 600;
 /** On a software adapter, drawing takes the cores from the training. */
@@ -36,10 +39,11 @@ export class RunController implements ReactiveController {
     return this.abort?.signal.aborted ?? false;
   }
 
-  /** A failure is both recorded and thrown. `listener` hears every event before the last. */
-  async start(experiment: Experiment, inputs: Inputs, platform: Platform, listener?: Emit): Promise<Outcome> {
+  /** A failure is both recorded and thrown. */
+  async start(experiment: Experiment, { inputs, platform, keeping, listener }: Launch): Promise<Outcome> {
     if (this.running) throw new Error("A run is in progress.");
-    const record = newRunRecord();
+    const log = new RunLog(keeping.from?.record);
+    const record = Object.assign(log.record, keeping.identity);
     this.record = record;
     this.outcome = undefined;
     this.abort = new AbortController();
@@ -50,7 +54,7 @@ export class RunController implements ReactiveController {
     const emit: Emit = (event) => {
       if (event.event === "progress") this.progress = event;
       if (event.event === "span") this.spans = [...this.spans.slice(-MAX_SPANS), event];
-      if (!isTransient(event)) record.events.push(event);
+      log.add(event);
       listener?.(event);
       // These come by the hundred, and progress comes several times a second anyway.
       if (event.event === "span" || event.event === "client") return;
@@ -67,6 +71,7 @@ export class RunController implements ReactiveController {
         emit,
         signal: this.abort.signal,
         controls: this.controls,
+        keeping,
       });
       record.events.push(this.outcome.done);
       return this.outcome;

@@ -11,7 +11,8 @@ export interface Transport {
   problem?: string;
   /** Runs of a sweep that are still to come. */
   queued: number;
-  start(): void;
+  /** With `stepping`, it does one round or step, and waits. */
+  start(stepping?: boolean): void;
   stop(): void;
 }
 
@@ -29,10 +30,7 @@ function outlook({ controller, preview: { estimate, refusal }, blocked, problem,
 export function transportBar(transport: Transport): TemplateResult {
   const { controller, unit, blocked, start, stop } = transport;
   const { running, paused, stopping } = controller;
-  const step = (): void => {
-    if (!running) start();
-    controller.step();
-  };
+  const step = (): void => (running ? controller.step() : start(true));
   return html`<div class="transport">
       <button id="start" class="primary" ?disabled=${running ? stopping : blocked} @click=${() => (running ? controller.pause(!paused) : start())}>
         ${!running ? "Run" : paused ? "Resume" : "Pause"}

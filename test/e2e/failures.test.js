@@ -45,15 +45,18 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
     },
   );
 
-  test.each([
-    ["as it starts", "federate", 'GPUAdapter.prototype.requestDevice = () => { throw new Error("out of order"); };'],
-    ["in a client's training", "federate", inRank(1, 3, 'throw new Error("out of order");')],
+  // Each is tried three times, which takes Chromium too long for them all.
+  test.each(
     [
-      "outside any call",
-      "train --ranks 2 --epochs 1000",
-      runtime === "deno" ? inRank(1, 3, STRAY_ERROR) : `setTimeout(() => { ${STRAY_ERROR} });`,
-    ],
-  ])("a worker that throws %s exits with 1", async (_, command, fault) => {
+      ["as it starts", "federate", 'GPUAdapter.prototype.requestDevice = () => { throw new Error("out of order"); };'],
+      ["in a client's training", "federate", inRank(1, 3, 'throw new Error("out of order");')],
+      [
+        "outside any call",
+        "train --ranks 2 --epochs 1000",
+        runtime === "deno" ? inRank(1, 3, STRAY_ERROR) : `setTimeout(() => { ${STRAY_ERROR} });`,
+      ],
+    ].filter(([when]) => runtime === "deno" || when === "outside any call"),
+  )("a worker that always throws %s exits with 1", async (_, command, fault) => {
     expectFailure(await withPatchedWorkers(fault, `${command} ${flags}`), 1, /Worker \d failed: .*out of order/);
   });
 

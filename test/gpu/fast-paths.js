@@ -2,7 +2,6 @@
 
 import { readFileSync } from "node:fs";
 import { beforeAll, describe, expect, test } from "vitest";
-import { inMemory } from "../../src/data/archives.ts";
 import { loadSample } from "../../src/data/load.ts";
 import { TILINGS } from "../../src/graph/products/tilings.ts";
 import { expectMatch, fixture } from "../support/oracle.js";
@@ -69,8 +68,8 @@ export function precisionSuite(call) {
   describe("mixed precision", () => {
     let data;
     beforeAll(async () => {
-      const staticFile = (path) => inMemory(path, readFileSync(new URL(`../../public/${path}`, import.meta.url)));
-      const { train } = await loadSample({ staticFile });
+      const readStatic = (path) => readFileSync(new URL(`../../public/${path}`, import.meta.url));
+      const { train } = await loadSample({ readStatic });
       data = { images: [...train.images.subarray(0, 32 * 784)], labels: [...train.labels.subarray(0, 32)] };
     });
 

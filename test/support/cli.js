@@ -1,6 +1,8 @@
 import { spawn } from "node:child_process";
 import { join } from "node:path";
+import { denoCommand } from "../../scripts/setup/deno.js";
 import { ROOT } from "../../scripts/setup/shell.js";
+import { vulkanEnvironment } from "../../scripts/setup/vulkan.js";
 
 /** Starts a program. `finished` resolves to its exit code, its output and the JSON lines in that. */
 export function start([program, ...args], options) {
@@ -16,7 +18,7 @@ export function start([program, ...args], options) {
   });
   const finished = new Promise((resolve) => {
     child.on("close", (code, signal) => {
-      const lines = args.includes("--json") ? output.stdout.split("\n").filter(Boolean) : [];
+      const lines = args.includes("--json") ? output.stdout.split("\n").slice(0, -1) : [];
       const events = lines.map((line) => JSON.parse(line));
       resolve({ ...output, code: code ?? signal, events, of: (name) => events.filter(({ event }) => event === name) });
     });
@@ -32,8 +34,17 @@ export function start([program, ...args], options) {
 }
 
 /** A string is split at its spaces, and an array is passed on word for word. */
+export const wordsOf = (parts) => parts.flatMap((part) => (typeof part === "string" ? part.split(" ") : part));
+
+export const DENO = denoCommand(join(ROOT, "dist/cli/main.js"));
+
+/** Without the launcher, so that the child is the run's own process. */
+export async function startDirectly(...parts) {
+  return start([...DENO, ...wordsOf(parts)], { env: { ...process.env, ...(await vulkanEnvironment()) } });
+}
+
 export function withEnvironment(variables, ...parts) {
-  const args = parts.flatMap((part) => (typeof part === "string" ? part.split(" ") : part));
+  const args = wordsOf(parts);
   return start([process.execPath, join(ROOT, "scripts/shoal.js"), ...args], { env: { ...process.env, ...variables } });
 }
 

@@ -4,12 +4,12 @@ import { findBrowser } from "../../scripts/setup/browser.js";
 import { denoCommand } from "../../scripts/setup/deno.js";
 import { ROOT } from "../../scripts/setup/shell.js";
 import { vulkanEnvironment } from "../../scripts/setup/vulkan.js";
-import { start } from "./cli.js";
+import { start, wordsOf } from "./cli.js";
 
 /** Runs the command `line` from a copy of the build, in which `patch` is the first code of every worker. */
-export async function withPatchedWorkers(patch, line) {
+export async function withPatchedWorkers(patch, ...line) {
   const copy = mkdtempSync(join(ROOT, ".cache/patched-"));
-  cpSync(join(ROOT, "dist"), copy, { recursive: true });
+  for (const name of ["cli", "page"]) cpSync(join(ROOT, "dist", name), join(copy, name), { recursive: true });
   const inPage = readdirSync(join(copy, "page/assets")).find((name) => name.startsWith("worker"));
   for (const [folder, name] of [
     ["cli", "worker.js"],
@@ -20,15 +20,17 @@ export async function withPatchedWorkers(patch, line) {
     writeFileSync(join(copy, folder, name), 'import "./patch.js"; import "./real.js";');
   }
   const env = { ...process.env, ...(await vulkanEnvironment()), SHOAL_CHROMIUM: await findBrowser() };
-  const result = await start([...denoCommand(join(copy, "cli/main.js")), ...line.split(" ")], { env }).finished;
+  const result = await start([...denoCommand(join(copy, "cli/main.js")), ...wordsOf(line)], { env }).finished;
   rmSync(copy, { recursive: true });
   return result;
 }
 
-/** A patch that runs `action` in one rank alone, at its nth submission, while the others wait for it. */
+/** A patch that runs `action` in one rank alone, at its nth submission, while the others wait for it. It can use `device`. */
 export function inRank(rank, nth, action) {
-  return `let rank, submissions = 0;
+  return `let rank, device, submissions = 0;
     addEventListener("message", ({ data }) => { rank ??= data.argumentList?.[0]?.value?.rank; });
+    const { requestDevice } = GPUAdapter.prototype;
+    GPUAdapter.prototype.requestDevice = async function (settings) { return (device = await requestDevice.call(this, settings)); };
     const { submit } = GPUQueue.prototype;
     GPUQueue.prototype.submit = function (buffers) {
       if (rank === ${rank} && ++submissions === ${nth}) { ${action} }

@@ -1,30 +1,17 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
-import { packTar } from "modern-tar";
 import { describe, expect, test } from "vitest";
-import { inMemory } from "../../src/data/archives.ts";
 import { channelStatistics, describeDataset, limitDataset } from "../../src/data/dataset.ts";
-import { loadDataset, loadSample } from "../../src/data/load.ts";
+import { loadSample } from "../../src/data/load.ts";
+import { load as loadFiles, mapFiles, refusal, tar } from "../support/data.js";
 import { cifarBatch, idxFile, idxFiles } from "../support/files.js";
 import { generate } from "../support/numbers.js";
 import { fixturePath } from "../support/oracle.js";
 
-function load(files, expected) {
-  const entries = Object.entries(files).map(([path, bytes]) =>
-    inMemory(`data/${path}`, Uint8Array.from(Buffer.from(bytes))),
-  );
-  return loadDataset({ name: "data", files: entries }, expected);
-}
-
 const npz = (name) => ({ [`${name}.npz`]: readFileSync(fixturePath(`${name}.npz`)) });
-const mapFiles = (files, change) => Object.fromEntries(Object.entries(files).map(change));
-const refusal = (message) => ({ name: "InputError", message: expect.stringMatching(message) });
-
-async function tarGz(files) {
-  const entries = Object.entries(files).map(([name, body]) => ({ header: { name, size: body.length }, body }));
-  return gzipSync(await packTar(entries));
-}
+const load = (files, expected) => loadFiles(files, { expected });
+const tarGz = async (files) => gzipSync(await tar(files));
 
 const idx = idxFiles([2, 2, 3], [0, 1, 2, 3, 4, 5, 250, 251, 252, 253, 254, 255], [1, 0]);
 const cifar = {
@@ -34,8 +21,8 @@ const cifar = {
 };
 
 test("the embedded sample is the start of Fashion-MNIST", async () => {
-  const staticFile = (path) => inMemory(path, readFileSync(new URL(`../../public/${path}`, import.meta.url)));
-  const sample = await loadSample({ staticFile });
+  const readStatic = (path) => readFileSync(new URL(`../../public/${path}`, import.meta.url));
+  const sample = await loadSample({ readStatic });
   expect(describeDataset(sample)).toMatchObject({ train: 6000, test: 1000, shape: [28, 28, 1], pixelSum: 342_670_278 });
   expect(sample.classes[9]).toBe("Ankle boot");
   expect(sample.test.labels.reduce((a, b) => a + b)).toBe(4363);

@@ -6,6 +6,7 @@ import type { AlgorithmFactory } from "../algorithm.ts";
 export const fedAvgM: AlgorithmFactory = ({ serverLr, serverMomentum }, model) => {
   const velocity = new Float32Array(model.parameters.length);
   return {
+    serverState: { velocity },
     step(parameters, mean) {
       for (let i = 0; i < parameters.length; i++) {
         velocity[i] = serverMomentum * velocity[i] + mean.parameters[i];

@@ -14,6 +14,7 @@ interface Rule {
 function adaptive(model: Model, { beta1, tau, nextV, rate }: Rule): Algorithm {
   const [m, v] = [0, 1].map(() => new Float32Array(model.parameters.length));
   return {
+    serverState: { m, v },
     step(parameters, { parameters: delta }, round) {
       const eta = rate(round.number);
       for (let i = 0; i < parameters.length; i++) {

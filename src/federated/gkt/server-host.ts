@@ -1,3 +1,4 @@
+import { transfer } from "comlink";
 import { range, span } from "../../core/math.ts";
 import type { StopSignal } from "../../core/stop.ts";
 import type { Weights } from "../../nn/model.ts";
@@ -20,8 +21,14 @@ export class ServerHost {
     private readonly stop: StopSignal,
   ) {}
 
-  loadServer(weights: Weights): Promise<void> {
-    return this.trainer.load(weights);
+  loadServer(weights: Weights, optimizer?: Float32Array): Promise<void> {
+    return this.trainer.load(weights, { optimizer });
+  }
+
+  async readOptimizer(): Promise<Float32Array> {
+    const optimizer = new Float32Array(this.trainer.optimizerLength);
+    await (await this.trainer.startRead(undefined, optimizer)).totals;
+    return transfer(optimizer, [optimizer.buffer]);
   }
 
   /** Fills the shared `weights`, and returns their `batchesTracked`. */

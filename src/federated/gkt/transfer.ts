@@ -13,6 +13,7 @@ import { encodeStateDict } from "../../data/state-dict.ts";
 import { addTotals, type Totals } from "../../nn/metrics.ts";
 import type { Model, Weights } from "../../nn/model.ts";
 import { learningRateAt, Plateau } from "../../nn/schedules.ts";
+import { type CheckpointFile, type NamedArray, weightArrays } from "../../train/checkpoints/file.ts";
 import { metricsOf, requireFiniteWeights } from "../../train/divergence.ts";
 import type { Teacher } from "../../train/feeder.ts";
 import { ATTACKS } from "../attacks.ts";
@@ -70,14 +71,32 @@ export class Transfer implements Protocol {
     return { ...stored, earlier: stored.personal ?? new Float32Array(), round: Float32Array.of(round) };
   }
 
-  async baseline(monitor: Monitor): Promise<Evaluation> {
-    const { pool, store, population } = this.federation;
-    for (const [client, weights] of this.start.clients) {
-      if (client >= population.shards.length) continue;
+  async begin(from?: CheckpointFile): Promise<void> {
+    const { pool, store } = this.federation;
+    for (const [client, weights] of this.start.clients)
       await store.set(client, { personal: this.personal.pack(weights) });
-      this.distinct.add(client);
+    if (from) {
+      await from.fill("teacher.logits", this.teacher.logits);
+      await from.fill("teacher.known", this.teacher.known);
+      await from.fill("plateau", this.plateau.state);
+      [this.kept.round] = await from.floats("round");
     }
-    await pool.first((worker) => worker.loadServer(this.start.server));
+    for (const client of store.clients) this.distinct.add(client);
+    const optimizer = await from?.floats("server.optimizer");
+    await pool.first((worker) => worker.loadServer(this.start.server, optimizer));
+  }
+
+  async *save(): AsyncGenerator<NamedArray> {
+    yield* weightArrays("model", this.weights);
+    yield* weightArrays("server", this.kept.server);
+    yield ["server.optimizer", await this.federation.pool.first((worker) => worker.readOptimizer())];
+    yield ["teacher.logits", this.teacher.logits];
+    yield ["teacher.known", this.teacher.known];
+    yield ["plateau", this.plateau.state];
+    yield ["round", Float32Array.of(this.kept.round)];
+  }
+
+  baseline(monitor: Monitor): Promise<Evaluation> {
     return this.evaluate("before round 1", monitor);
   }
 

@@ -50,7 +50,7 @@ export class PlaybackController implements ReactiveController {
 
   private async load(lesson: LessonName): Promise<RunRecord[]> {
     try {
-      const bytes = await browserPlatform().staticFile(`lessons/${lesson}.json`).read();
+      const bytes = await browserPlatform().readStatic(`lessons/${lesson}.json`);
       return JSON.parse(new TextDecoder().decode(bytes)).filter(isRunRecord);
     } catch (error) {
       this.problem = `The recording cannot be played. ${messageOf(error)}`;

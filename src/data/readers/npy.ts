@@ -1,29 +1,23 @@
 // NumPy's format for one array: a magic string, a version, a Python literal that describes the array, and the values.
 
-import { InputError } from "../core/errors.ts";
-import { formatCount } from "../core/format.ts";
-import { product } from "../core/math.ts";
-import type { SourceFile } from "../core/platform.ts";
-import { damaged } from "./archives.ts";
-import { transposeEach } from "./layout.ts";
-import { readFloats, SCALAR_TYPES, startsWith, viewOf } from "./scalars.ts";
+import { InputError } from "../../core/errors.ts";
+import { damaged } from "../../core/files.ts";
+import { formatCount } from "../../core/format.ts";
+import { product } from "../../core/math.ts";
+import type { SourceFile } from "../../core/platform.ts";
+import { transposeEach } from "../layout.ts";
+import { readFloats, SCALAR_TYPES, startsWith, viewOf } from "../scalars.ts";
+import type { NumberArray } from "./arrays.ts";
 
-export interface NumpyArray {
-  path: string;
-  shape: number[];
-  /** In C order. */
-  values: Uint8Array | Float32Array;
-  float: boolean;
-}
-
-function fromFortranOrder(values: NumpyArray["values"], shape: number[]): NumpyArray["values"] {
+export function fromFortranOrder(values: NumberArray["values"], shape: number[]): NumberArray["values"] {
+  if (values.length === 0) return values;
   // Each pass moves the fastest axis to the front of those that are still reversed.
   return shape.slice(0, -1).reduce((current, size, axis) => {
     return transposeEach(current, product(shape.slice(axis + 1)), size, current.slice());
   }, values);
 }
 
-export async function readNpy(file: SourceFile): Promise<NumpyArray> {
+export async function readNpy(file: SourceFile): Promise<NumberArray> {
   const { path } = file;
   const bytes = await file.read();
   if (bytes.length < 12 || !startsWith(bytes, "\x93NUMPY"))

@@ -1,0 +1,81 @@
+// An experiment as a JSON or YAML file. It becomes flags, which come before those of the command line.
+
+import { dirname, isAbsolute, join } from "node:path";
+import { InputError, messageOf } from "../core/errors.ts";
+import { decodeText } from "../core/files.ts";
+import { MIB } from "../core/math.ts";
+import { BOOLEAN_WORD, MODULE_PATH } from "../experiment/option-types.ts";
+import { flagOf } from "../experiment/options.ts";
+import { requireDiskFile } from "../platform/deno-files.ts";
+import { aliasOf } from "./aliases.ts";
+import type { CliCommand } from "./flags.ts";
+import { flagsOf, parseCommand, parseInvocation } from "./parse.ts";
+import { environmentOptions } from "./placement.ts";
+
+export async function readSettings(path: string): Promise<Record<string, unknown>> {
+  const file = await requireDiskFile(path);
+  if (file.size > MIB) throw new InputError(`${path} is over 1 MiB, too large for a file of settings.`);
+  const text = decodeText(await file.read()).replace(/\r\n?/g, "\n");
+  const { parse } = await import("yaml");
+  let settings: unknown;
+  try {
+    settings = /\.json$/i.test(path) ? JSON.parse(text) : parse(text, { logLevel: "error" });
+  } catch (error) {
+    throw new InputError(
+      `${path} cannot be read: ${messageOf(error)
+        .split("\n")[0]
+        .replace(/[.:]?$/, ".")}`,
+    );
+  }
+  if (settings?.constructor !== Object)
+    throw new InputError(`${path} must hold names and their values, such as "rounds: 10".`);
+  return settings as Record<string, unknown>;
+}
+
+function wordFor(path: string, command: CliCommand, key: string, value: unknown): string {
+  const spelled = flagOf(key.replace(/^-+/, "")).replaceAll("_", "-");
+  if ([value].flat().some((item) => typeof item === "object"))
+    throw new InputError(`${key} must be a value or a list of values.`);
+  if (spelled === "--config") throw new InputError("One file cannot name another with config.");
+  const known = flagsOf(command);
+  const text = String(value);
+  const isPath =
+    (known.get(spelled) ?? known.get(aliasOf(spelled, []).flag))?.type.kind === "path" || MODULE_PATH.test(text);
+  const relative =
+    isPath &&
+    text !== "" &&
+    !isAbsolute(text) &&
+    !/^\w+:\/\//.test(text) &&
+    !(spelled === "--resume" && BOOLEAN_WORD.test(text));
+  return `${spelled}=${relative ? join(dirname(path), text) : text}`;
+}
+
+/** The same arguments, with the file's settings in place of `--config`. */
+export async function withConfig(args: string[]): Promise<string[]> {
+  const at = args.findIndex((word) => /^--config(=|$)/.test(word));
+  if (at < 0 || args[0] === "run") return args;
+  const inline = args[at].split(/=(.*)/s)[1];
+  const path = inline ?? args[at + 1];
+  if (!path || (!inline && path.startsWith("--"))) throw new InputError("--config needs a value: a path.");
+  const rest = args.toSpliced(at, inline === undefined ? 2 : 1);
+  if (rest.some((word) => /^--config(=|$)/.test(word))) throw new InputError("Give --config once.");
+  const { command: stated, ...settings } = await readSettings(path);
+  const head = at === 0 ? [String(stated ?? "federate")] : rest.splice(0, rest[0] === "sweep" ? 2 : 1);
+  const command = parseCommand(head[head.length - 1]);
+  if (!flagsOf(command).has("--config")) throw new InputError(`${command} has no flag --config.`);
+  if ((stated ?? command) !== command) throw new InputError(`${path} is for ${stated}, not for ${command}.`);
+
+  // The environment comes between the file and the flags, and a length in steps replaces one in epochs.
+  const later = Object.keys(environmentOptions(command));
+  if (rest.some((word) => /^--(steps|epochs)(=|$)/.test(word))) later.push("steps", "epochs");
+  try {
+    const words = Object.entries(settings).flatMap(([key, value]) =>
+      value === null ? [] : wordFor(path, command, key, value),
+    );
+    const stands = (word: string): boolean =>
+      !Object.keys(parseInvocation(command, [word]).given).some((name) => later.includes(name));
+    return [...head, ...words.filter(stands), ...rest];
+  } catch (error) {
+    throw new InputError(`In ${path}: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,16 @@
+import { pathToFileURL } from "node:url";
+import { InputError, messageOf } from "../core/errors.ts";
+import { MODULE_PATH } from "../experiment/option-types.ts";
+import { type Network, traceModule } from "../models/network.ts";
+import { requireDiskFile } from "../platform/deno-files.ts";
+
+/** Undefined unless `--arch` is the path of a module. */
+export async function ownModel(arch: unknown): Promise<Network | undefined> {
+  if (typeof arch !== "string" || !MODULE_PATH.test(arch)) return undefined;
+  await requireDiskFile(arch);
+  try {
+    return traceModule((await import(/* @vite-ignore */ pathToFileURL(arch).href)).default);
+  } catch (error) {
+    throw new InputError(`Cannot use the default export of ${arch} as a model. ${messageOf(error).split("\n")[0]}`);
+  }
+}

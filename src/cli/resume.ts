@@ -1,0 +1,45 @@
+// What `--resume` goes on from.
+
+import { resolve } from "node:path";
+import { InputError } from "../core/errors.ts";
+import { type Checkpoint, newestSound, openCheckpoint } from "../experiment/checkpoint.ts";
+import { BOOLEAN_WORD } from "../experiment/option-types.ts";
+import { DiskCheckpoints } from "../platform/deno-checkpoints.ts";
+import { requireDiskFile } from "../platform/deno-files.ts";
+import type { Invocation } from "./parse.ts";
+import { latestNamed, requireIdle } from "./run-folder.ts";
+
+export interface Resumption {
+  from?: Checkpoint;
+  /** Where the run goes on in the folder that it had. */
+  folder?: string;
+  warnings: string[];
+}
+
+/** `writes` is false for a rank that leaves the folder to rank 0. */
+export async function findResumption({ flags, given }: Invocation, writes: boolean): Promise<Resumption> {
+  const { resume = "0", out, modelDir } = flags;
+  const warnings: string[] = [];
+  if (/^(0|false)$/i.test(resume)) return { warnings };
+  if (flags.clearLog && out)
+    throw new InputError("--clear-log would remove the run that --resume goes on with. Drop one.");
+  const spid = given.spid as string | undefined;
+  const named = (spid ?? modelDir) === undefined ? undefined : latestNamed(spid, modelDir);
+  const isPath = !BOOLEAN_WORD.test(resume);
+  const path = isPath ? resume : (out ?? named);
+  if (path === undefined)
+    throw new InputError("--resume needs a run. Give its folder with --out, or a folder or checkpoint after --resume.");
+  if (isPath && !(await Deno.stat(path).catch(() => undefined))?.isDirectory) {
+    if (!out && !named) warnings.push("Without --out, the resumed run keeps no checkpoints.");
+    return { from: await openCheckpoint(await requireDiskFile(path)), warnings };
+  }
+
+  const inPlace = out === undefined || resolve(out) === resolve(path);
+  if (inPlace && writes) await requireIdle(path);
+  const from = await newestSound(await new DiskCheckpoints(path).list(), openCheckpoint, (message) =>
+    warnings.push(message),
+  );
+  if (!from && isPath) throw new InputError(`${path} holds no checkpoint.`);
+  if (!from) warnings.push(`${path} holds no checkpoint yet, so the run starts from the beginning.`);
+  return { from, folder: inPlace ? path : undefined, warnings };
+}

@@ -1,0 +1,123 @@
+import { InputError, isError, messageOf } from "./errors.ts";
+import { LIMITS, requireWithin } from "./limits.ts";
+import { MIB, sum } from "./math.ts";
+import type { SourceFile } from "./platform.ts";
+
+export type Bytes = Uint8Array<ArrayBuffer>;
+
+export function baseName(path: string): string {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+export function folderOf(path: string): string {
+  return path.slice(0, Math.max(0, path.lastIndexOf("/")));
+}
+
+export function damaged(path: string, detail: string): InputError {
+  return new InputError(`${path} is truncated or damaged (${detail}). Download or export it again.`);
+}
+
+/** For `catch`: whatever a library throws at a file becomes an error that names the file. */
+export function blaming(path: string): (error: unknown) => never {
+  return (error) => {
+    throw isError(error, "InputError", "RunError", "AbortedError")
+      ? error
+      : damaged(path, messageOf(error).replace(/\.$/, "") || "it cannot be decoded");
+  };
+}
+
+/** `read` is given a range that lies within the file and the limit. */
+export function sourceFile(
+  path: string,
+  size: number,
+  read: (start: number, end: number) => Promise<Bytes>,
+): SourceFile {
+  return {
+    path,
+    size,
+    async read(start = 0, end = size) {
+      const [from, to] = [Math.min(start, size), Math.min(Math.max(start, end), size)];
+      requireWithin(LIMITS.fileBytes, to - from, `${path} holds`);
+      return read(from, to);
+    },
+  };
+}
+
+export function inMemory(path: string, bytes: Bytes): SourceFile {
+  return sourceFile(path, bytes.length, async (start, end) => bytes.subarray(start, end));
+}
+
+export function blobFile(path: string, blob: Blob): SourceFile {
+  return sourceFile(path, blob.size, async (start, end) => {
+    const bytes = await blob
+      .slice(start, end)
+      .arrayBuffer()
+      .catch(() => undefined);
+    if (!bytes) throw new InputError(`Cannot read ${path}: it has changed or gone since it was chosen.`);
+    return new Uint8Array(bytes);
+  });
+}
+
+export async function* chunksOf(file: SourceFile, chunkBytes = 4 * MIB, end = file.size): AsyncGenerator<Bytes> {
+  for (let at = 0; at < end; at += chunkBytes) yield await file.read(at, Math.min(end, at + chunkBytes));
+}
+
+export function streamOf<T>(chunks: AsyncIterable<T>): ReadableStream<T> {
+  const iterator = chunks[Symbol.asyncIterator]();
+  return new ReadableStream({
+    async pull(controller) {
+      const { done, value } = await iterator.next();
+      if (done) controller.close();
+      else controller.enqueue(value);
+    },
+    cancel: async () => void (await iterator.return?.()),
+  });
+}
+
+/** Safari cannot iterate over a stream. */
+export async function* chunksIn<T>(stream: ReadableStream<T>): AsyncGenerator<T> {
+  const reader = stream.getReader();
+  try {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
+  } finally {
+    reader.cancel().catch(() => {});
+  }
+}
+
+export function concatenate(parts: readonly Uint8Array[]): Bytes {
+  const whole = new Uint8Array(sum(parts.map(({ length }) => length)));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}
+
+/** It reads no more than it needs. */
+export async function firstBytes(chunks: AsyncIterable<Uint8Array>, count: number): Promise<Bytes> {
+  const parts: Uint8Array[] = [];
+  let length = 0;
+  for await (const chunk of chunks) {
+    length += chunk.length;
+    parts.push(chunk);
+    if (length >= count) break;
+  }
+  return concatenate(parts).subarray(0, count);
+}
+
+export async function blobOf(chunks: AsyncIterable<Bytes>): Promise<Blob> {
+  const parts: Blob[] = [];
+  // Each chunk leaves the script's memory at once, and a browser moves large blobs to disk.
+  for await (const chunk of chunks) parts.push(new Blob([chunk]));
+  return new Blob(parts);
+}
+
+/** UTF-8, unless a byte-order mark says UTF-16. */
+export function encodingOf([first, second]: Uint8Array): "utf-8" | "utf-16le" | "utf-16be" {
+  return first === 0xff && second === 0xfe ? "utf-16le" : first === 0xfe && second === 0xff ? "utf-16be" : "utf-8";
+}
+
+export function decodeText(bytes: Uint8Array): string {
+  return new TextDecoder(encodingOf(bytes)).decode(bytes);
+}

@@ -1,0 +1,87 @@
+// Where the named datasets come from. Every host allows CORS, so the page and the command line read the same bytes.
+
+import type { Downloads, Platform, Source, SourceFile } from "../core/platform.ts";
+import { DownloadError, download, type Watcher } from "./download.ts";
+import type { KnownDataset } from "./known.ts";
+import { sampleSource } from "./load.ts";
+
+const GITHUB = "https://raw.githubusercontent.com";
+const HUB = "https://huggingface.co/datasets/uoft-cs";
+const IDX = ["train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"].map(
+  (stem) => `${stem}-ubyte.gz`,
+);
+const PARQUET = ["train", "test"].map((split) => `${split}-00000-of-00001.parquet`);
+
+const ORIGINS: Record<KnownDataset, { base: string; files: string[]; sha256: string[] }> = {
+  mnist: {
+    base: `${GITHUB}/fgnt/mnist/master`,
+    files: IDX,
+    sha256: [
+      "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+      "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+      "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+      "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+    ],
+  },
+  "fashion-mnist": {
+    base: `${GITHUB}/zalandoresearch/fashion-mnist/master/data/fashion`,
+    files: IDX,
+    sha256: [
+      "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+      "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+      "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+      "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+    ],
+  },
+  cifar10: {
+    base: `${HUB}/cifar10/resolve/0b2714987fa478483af9968de7c934580d0bb9a2/plain_text`,
+    files: PARQUET,
+    sha256: [
+      "8428b53a88a11ac374111006708df51469e315a22ac6d66470afd9c78d2ae883",
+      "841389e6f2d64f28bf17310e430aebac20ec3ba611a3c5e231dc93c645ce84de",
+    ],
+  },
+  cifar100: {
+    base: `${HUB}/cifar100/resolve/aadb3af77e9048adbea6b47c21a81e47dd092ae5/cifar100`,
+    files: PARQUET,
+    sha256: [
+      "694865d6b990e234804f01268586c41e88bcbbb75e20858432c05ad4081aca23",
+      "98776c529bb146a9c791229df74a5cf076be9b43d82dbbd334b6a7788d73dc68",
+    ],
+  },
+};
+
+async function namedSource(dataset: KnownDataset, downloads: Downloads, watcher: Watcher): Promise<Source> {
+  const { base, files: names, sha256 } = ORIGINS[dataset];
+  const files: SourceFile[] = [];
+  try {
+    for (const [index, name] of names.entries())
+      files.push(
+        await download(
+          downloads,
+          { url: `${base}/${name}`, name: `datasets/${dataset}/${name}`, sha256: sha256[index] },
+          watcher,
+        ),
+      );
+  } catch (error) {
+    if (!(error instanceof DownloadError)) throw error;
+    const folder = downloads.pathOf?.(`datasets/${dataset}`);
+    const place = folder ? `put them in ${folder}, or give their folder with --data` : "drop them on this page";
+    throw new DownloadError(`${error.message} For ${dataset}, fetch ${names.join(", ")} from ${base}/ and ${place}.`);
+  }
+  return { name: dataset, files };
+}
+
+/** Shoal ships a tenth of Fashion-MNIST, which stands in for it offline. That is added to `notes`. */
+export function namedOrSample(
+  dataset: KnownDataset,
+  platform: Platform,
+  watcher: Watcher,
+  notes: string[],
+): Promise<Source> {
+  return namedSource(dataset, platform.downloads, watcher).catch((error) => {
+    if (dataset !== "fashion-mnist" || !(error instanceof DownloadError)) throw error;
+    notes.push(`${error.message} This run has the embedded sample instead: a tenth of the dataset.`);
+    return sampleSource(platform);
+  });
+}

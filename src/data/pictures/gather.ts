@@ -1,0 +1,145 @@
+// From PNG and JPEG files of any sizes to images of one shape.
+
+import { InputError } from "../../core/errors.ts";
+import { damaged } from "../../core/files.ts";
+import { formatCount, formatList } from "../../core/format.ts";
+import { LIMITS } from "../../core/limits.ts";
+import { groupBy, MIB, minBy, product } from "../../core/math.ts";
+import type { SourceFile } from "../../core/platform.ts";
+import { breather } from "../../core/time.ts";
+import type { ImageShape } from "../../nn/model.ts";
+import { allocateImages, type RawSplit } from "../dataset.ts";
+import type { ReadSettings } from "../readers/reader.ts";
+import { isJpeg, isPng } from "../recognise.ts";
+import { decodePicture } from "./codecs.ts";
+import { headerOf, type PictureHeader, uprightSize } from "./header.ts";
+import { fitInto } from "./resize.ts";
+
+export interface Labelled {
+  file: SourceFile;
+  label: number;
+}
+
+type Picture = Labelled & PictureHeader;
+
+/** Larger pictures are photographs, which nobody means to train on at full size. */
+const LARGEST_KEPT_SIDE = 256;
+const DEFAULT_SIDE = 64;
+const READ_AHEAD = { files: 32, bytes: 32 * MIB };
+/** Of the whole time. */
+const HEADER_SHARE = 0.3;
+
+/** Each file's bytes in turn, with the next few on their way. */
+async function* withBytes<T extends Labelled>(items: readonly T[]): AsyncGenerator<[T, Uint8Array<ArrayBuffer>]> {
+  for (let next = 0; next < items.length; ) {
+    const group: T[] = [];
+    for (let bytes = 0; next < items.length && group.length < READ_AHEAD.files && bytes < READ_AHEAD.bytes; next++) {
+      group.push(items[next]);
+      bytes += items[next].file.size;
+    }
+    yield* await Promise.all(
+      group.map(async (item): Promise<[T, Uint8Array<ArrayBuffer>]> => [item, await item.file.read()]),
+    );
+  }
+}
+
+/** Undefined for a kind that Shoal does not decode. */
+function checkedHeader(path: string, bytes: Uint8Array): PictureHeader | undefined {
+  if (!isPng(bytes) && !isJpeg(bytes)) return undefined;
+  const header = headerOf(bytes);
+  if (!header || header.width * header.height === 0) throw damaged(path, "it ends too soon, or has no size");
+  if (header.width * header.height > LIMITS.picturePixels) {
+    throw new InputError(
+      `${path} is ${header.width}×${header.height}, more than the limit of ${LIMITS.picturePixels / 1e6} megapixels. Scale it down.`,
+    );
+  }
+  return header.cmyk ? undefined : header;
+}
+
+function shapeFor(pictures: Picture[], imageSize: number | undefined, notes: string[]): ImageShape {
+  const channels = pictures.every(({ grey }) => grey) ? 1 : 3;
+  if (imageSize) return [imageSize, imageSize, channels];
+  const sizes = [...groupBy(pictures, (picture) => uprightSize(picture).join()).values()];
+  const commonest = minBy(sizes, ({ length }) => -length);
+  const [height, width] = uprightSize(commonest[0]);
+  const kept = 2 * commonest.length >= pictures.length && Math.max(height, width) <= LARGEST_KEPT_SIDE;
+  const shorter = Uint32Array.from(pictures, (picture) => Math.min(picture.width, picture.height)).sort();
+  const side = Math.min(DEFAULT_SIDE, shorter[shorter.length >> 1]);
+  const shape: ImageShape = kept ? [height, width, channels] : [side, side, channels];
+  const changed = pictures.filter((picture) => uprightSize(picture).some((size, axis) => size !== shape[axis])).length;
+  if (changed > 0) {
+    notes.push(
+      `${formatCount(changed)} of the ${formatCount(pictures.length)} images are scaled and cropped to ${shape[0]}×${shape[1]}. --image-size chooses another size.`,
+    );
+  }
+  return shape;
+}
+
+/** Turns the picture as its EXIF says, and lays it on white. */
+function upright({ data }: ImageData, header: PictureHeader, channels: number): Uint8Array {
+  const [height, width] = uprightSize(header);
+  const { orientation } = header;
+  const mirrorsX = [2, 3, 7, 8].includes(orientation);
+  const mirrorsY = [3, 4, 6, 7].includes(orientation);
+  const [alongX, alongY] = [mirrorsX ? -1 : 1, mirrorsY ? -header.width : header.width];
+  const corner = (mirrorsX ? header.width - 1 : 0) + (mirrorsY ? (header.height - 1) * header.width : 0);
+  const [down, right] = orientation > 4 ? [alongX, alongY] : [alongY, alongX];
+  const image = new Uint8Array(height * width * channels);
+  for (let y = 0, at = 0; y < height; y++) {
+    for (let x = 0; x < width; x++) {
+      const from = 4 * (corner + y * down + x * right);
+      for (let channel = 0; channel < channels; channel++)
+        image[at++] = 255.5 - ((255 - data[from + channel]) * data[from + 3]) / 255;
+    }
+  }
+  return image;
+}
+
+/** A split that has no pictures comes back undefined. */
+export async function gatherPictures(
+  name: string,
+  splits: Labelled[][],
+  { imageSize, onProgress }: ReadSettings,
+  notes: string[],
+): Promise<(RawSplit | undefined)[]> {
+  const step = 1 / splits.flat().length;
+  let done = 0;
+  const breathe = breather(() => onProgress?.(done));
+  const passedOver: string[] = [];
+  const described = splits.map((): Picture[] => []);
+  for (const [split, items] of splits.entries()) {
+    for await (const [item, bytes] of withBytes(items)) {
+      const header = checkedHeader(item.file.path, bytes);
+      if (header) described[split].push({ ...item, ...header });
+      else passedOver.push(item.file.path);
+      done += HEADER_SHARE * step;
+      await breathe();
+    }
+  }
+  const others = `neither PNG nor RGB or grey JPEG: ${formatList(passedOver)}`;
+  if (described[0].length === 0) throw new InputError(`The training images of ${name} are ${others}.`);
+  if (passedOver.length > 0) notes.push(`Left out, as ${others}.`);
+
+  const shape = shapeFor(described.flat(), imageSize, notes);
+  const images = described.map(({ length }) => allocateImages(name, length, shape));
+  for (const [split, pictures] of described.entries()) {
+    let at = 0;
+    for await (const [picture, bytes] of withBytes(pictures)) {
+      const decoded = await decodePicture(picture.file.path, bytes);
+      if (decoded.data.length !== 4 * picture.width * picture.height)
+        throw damaged(picture.file.path, "its pixels do not match its header");
+      fitInto(images[split].subarray(at), shape, upright(decoded, picture, shape[2]), [
+        ...uprightSize(picture),
+        shape[2],
+      ]);
+      at += product(shape);
+      done += (1 - HEADER_SHARE) * step;
+      await breathe();
+    }
+  }
+  return described.map((pictures, split) =>
+    pictures.length > 0
+      ? { origin: name, shape, images: images[split], labels: pictures.map(({ label }) => label) }
+      : undefined,
+  );
+}

@@ -1,0 +1,115 @@
+// From arrays of numbers, in the layouts that people save, to images and labels.
+
+import { InputError } from "../../core/errors.ts";
+import { formatCount, formatShape } from "../../core/format.ts";
+import { range } from "../../core/math.ts";
+import type { ImageShape } from "../../nn/model.ts";
+import type { RawSplit } from "../dataset.ts";
+import { transposeEach } from "../layout.ts";
+
+export interface NumberArray {
+  path: string;
+  shape: number[];
+  /** In C order. */
+  values: Uint8Array | Float32Array;
+  float: boolean;
+}
+
+const SAMPLED_VALUES = 2 ** 18;
+
+/** What turns the pixels into bytes: floats may run from 0 to 1. All the splits share it. */
+function pixelScale(arrays: NumberArray[]): number {
+  let largest = 0;
+  for (const { path, values } of arrays.filter(({ values }) => values instanceof Float32Array)) {
+    for (let i = 0; i < values.length; i++) {
+      if (!(values[i] >= 0 && values[i] <= 255)) {
+        throw new InputError(
+          `${path} has the pixel ${values[i]}. Save pixels from 0 to 255, or from 0 to 1, and use --normalize to standardise them.`,
+        );
+      }
+      if (values[i] > largest) largest = values[i];
+    }
+  }
+  return arrays.every(({ float }) => float) && largest <= 1 ? 255 : 1;
+}
+
+/** Neighbouring pixels are alike, so the right order of a flat row is the one in which they differ least. */
+function isPlanar({ values }: NumberArray, side: number): boolean {
+  const roughness = (...distances: number[]): number => {
+    let total = 0;
+    for (let i = 3 * side; i < Math.min(values.length, SAMPLED_VALUES); i++)
+      for (const distance of distances) total += Math.abs(values[i] - values[i - distance]);
+    return total;
+  };
+  // A value's own channel in the next row is `side` away in a plane, and three times as far in interleaved pixels.
+  return roughness(side) < 0.9 * roughness(3 * side);
+}
+
+/** The shape that a flat row of pixels stands for, with its channels first or last. */
+function shapeOfRow(array: NumberArray, notes: string[]): number[] {
+  const [, length] = array.shape;
+  const [grey, colour] = [Math.sqrt(length), Math.sqrt(length / 3)];
+  if (Number.isInteger(grey)) return [grey, grey];
+  if (!Number.isInteger(colour)) {
+    throw new InputError(
+      `${array.path} has ${formatCount(length)} pixels in a row, which make no square image, grey or colour. Save it as count×height×width in a .npz.`,
+    );
+  }
+  const planar = colour > 4 && isPlanar(array, colour);
+  const order = planar ? "a red, a green and a blue plane" : "red, green and blue for each pixel in turn";
+  notes.push(`The rows of ${array.path} are taken for ${colour}×${colour} colour images, with ${order}.`);
+  return planar ? [3, colour, colour] : [colour, colour, 3];
+}
+
+function toImages({ path, shape, values }: NumberArray, scale: number): Pick<RawSplit, "shape" | "images"> {
+  if (shape.length !== 3 && shape.length !== 4) {
+    throw new InputError(`${path} is ${formatShape(shape)}. Images are count×height×width, with or without channels.`);
+  }
+  const bytes = values instanceof Uint8Array ? values : new Uint8Array(values.length);
+  if (bytes !== values) for (let i = 0; i < values.length; i++) bytes[i] = Math.round(values[i] * scale);
+  const [, a, b, c = 1] = shape;
+  const channelsFirst = a <= 4 && a < b && a < c && c > 4;
+  const image: ImageShape = channelsFirst ? [b, c, a] : [a, b, c];
+  if (!channelsFirst || bytes.length === 0) return { shape: image, images: bytes };
+  return { shape: image, images: transposeEach(bytes, a, b * c, new Uint8Array(bytes.length)) };
+}
+
+function toLabels({ path, shape, values }: NumberArray): ArrayLike<number> {
+  const [count, columns = 1] = shape;
+  if (values.length === count || values.length === 0 || (count === 1 && shape.length === 2)) return values;
+  return range(shape.length === 2 ? count : 1).map((sample) => {
+    const row = values.subarray(sample * columns, (sample + 1) * columns);
+    const label = row.indexOf(1);
+    if (shape.length !== 2 || label < 0 || row.some((value, index) => index !== label && value !== 0)) {
+      throw new InputError(
+        `${path} is ${formatShape(shape)}. Labels are one number, or a one-hot row, for each image.`,
+      );
+    }
+    return label;
+  });
+}
+
+export interface ArrayPair {
+  images: NumberArray;
+  labels: NumberArray;
+}
+
+/** The first pair is the training split. */
+export function splitsOf(pairs: ArrayPair[], notes: string[]): RawSplit[] {
+  const scale = pixelScale(pairs.map(({ images }) => images));
+  const first = pairs[0].images;
+  const row = first.shape.length === 2 ? shapeOfRow(first, notes) : undefined;
+  return pairs.map(({ images, labels }) => {
+    const [count, length] = images.shape;
+    if (row && length !== first.shape[1]) {
+      throw new InputError(`${first.path} has ${first.shape[1]} pixels in a row, and ${images.path} has ${length}.`);
+    }
+    // One image's one-hot row looks like a row of labels.
+    const oneHot = count === 1 && labels.values.length > 1 && labels.shape[0] === 1;
+    return {
+      origin: images.path,
+      ...toImages(row ? { ...images, shape: [count, ...row] } : images, scale),
+      labels: oneHot ? [labels.values.indexOf(1)] : toLabels(labels),
+    };
+  });
+}

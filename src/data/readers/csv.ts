@@ -1,0 +1,141 @@
+// Kaggle's tables of images: a row for each, with its label and a cell for each pixel.
+
+import { InputError } from "../../core/errors.ts";
+import { formatCount } from "../../core/format.ts";
+import { LIMITS, requireWithin } from "../../core/limits.ts";
+import { sum } from "../../core/math.ts";
+import type { SourceFile } from "../../core/platform.ts";
+import { breather } from "../../core/time.ts";
+import { indicesIn, makeDataset, sortedClasses } from "../dataset.ts";
+import { chooseSplits, type Role, roleIn, roleOf } from "../splits.ts";
+import { type ArrayPair, splitsOf } from "./arrays.ts";
+import { chooseLabels, type Layout, layoutOf } from "./csv-layout.ts";
+import { numberIn, type Row, rowsOf } from "./csv-rows.ts";
+import { type Reader, requireOneSeries } from "./reader.ts";
+
+interface Sample {
+  file: SourceFile;
+  role?: Role;
+  pixels: Uint8Array | Float32Array;
+  label: string;
+  size?: number[];
+}
+
+/** `cells` may have a label among them, where it is not yet known which end that is. */
+function pixelsOf(cells: string[], refuse: (index: number) => InputError, spared: number[]): Sample["pixels"] {
+  const values = new Float32Array(cells.length);
+  let bytes = true;
+  for (let i = 0; i < cells.length; i++) {
+    const value = numberIn(cells[i]);
+    if (Number.isNaN(value) && !spared.includes(i)) throw refuse(i);
+    values[i] = value;
+    bytes &&= (value & 255) === value;
+  }
+  return bytes ? new Uint8Array(values) : values;
+}
+
+function readRow(path: string, layout: Layout, { line, cells }: Row): Sample["pixels"] {
+  const { width, pixels, packed, labels } = layout;
+  if (cells.length > width || cells.length <= Math.max(pixels[pixels.length - 1], ...labels)) {
+    throw new InputError(
+      `Line ${line} of ${path} has ${formatCount(cells.length)} cells, and the table has ${formatCount(width)} columns.`,
+    );
+  }
+  const own = packed ? cells[pixels[0]].trim().split(/ +/) : pixels.map((column) => cells[column]);
+  const refuse = (index: number) =>
+    new InputError(`Line ${line} of ${path} has "${own[index].slice(0, 40)}" where a pixel belongs.`);
+  return pixelsOf(own, refuse, labels.length > 1 && !packed ? [0, own.length - 1] : []);
+}
+
+/** Undefined if the table has no labels. */
+async function readTable(file: SourceFile, progress: (bytes: number) => unknown): Promise<Sample[] | undefined> {
+  const { path } = file;
+  const samples: Sample[] = [];
+  let layout: Layout | undefined;
+  let candidates: string[][] = [];
+  let held = 0;
+  for await (const rows of rowsOf(file)) {
+    if (!layout) {
+      layout = layoutOf(path, rows);
+      if (layout.labels.length === 0) return undefined;
+      candidates = layout.labels.map(() => []);
+    }
+    const { firstLine, labels, split, size, header } = layout;
+    for (const row of rows) {
+      // Tables that were joined end to end repeat their header.
+      if (row.line < firstLine || header?.cells.every((name, column) => name === row.cells[column])) continue;
+      const pixels = readRow(path, layout, row);
+      held += pixels.byteLength;
+      requireWithin(LIMITS.pixelBytes, held, `The pixels of ${path} take`);
+      labels.forEach((column, index) => {
+        const label = row.cells[column].trim().normalize("NFC");
+        if (label === "") throw new InputError(`Line ${row.line} of ${path} has no label.`);
+        candidates[index].push(label);
+      });
+      samples.push({
+        file,
+        pixels,
+        size,
+        label: "",
+        role: (split === undefined ? undefined : roleIn(row.cells[split] ?? "")) ?? roleOf(path),
+      });
+    }
+    await progress(sum(rows.map(({ cells }) => 3 * cells.length)));
+  }
+  const chosen = chooseLabels(path, candidates);
+  const cut = candidates.length > 1 && !layout?.packed;
+  return samples.map((sample, index) => ({
+    ...sample,
+    label: candidates[chosen][index],
+    pixels: cut ? sample.pixels.subarray(1 - chosen, sample.pixels.length - chosen) : sample.pixels,
+  }));
+}
+
+function pairOf(samples: Sample[], labels: number[], whole: boolean): ArrayPair {
+  const [{ file, size, pixels: first }] = samples;
+  const values = new (whole ? Uint8Array : Float32Array)(samples.length * first.length);
+  samples.forEach(({ pixels, file: own }, index) => {
+    if (pixels.length !== first.length)
+      throw new InputError(`${own.path} has images of ${first.length} pixels and of ${pixels.length}.`);
+    values.set(pixels, index * first.length);
+  });
+  return {
+    images: { path: file.path, shape: [samples.length, ...(size ?? [first.length])], values, float: !whole },
+    labels: { path: file.path, shape: [samples.length], values: Float32Array.from(labels), float: false },
+  };
+}
+
+export const readCsv: Reader = async ({ name, files, onProgress }) => {
+  const notes: string[] = [];
+  const total = sum(files.map(({ size }) => size));
+  let done = 0;
+  const breathe = breather(() => onProgress?.(Math.min(1, done / total)));
+  const progress = (bytes: number) => {
+    done += bytes;
+    return breathe();
+  };
+  // Kaggle's competitions come with a sample of a submission.
+  const named = files.filter(({ path }) => roleOf(path));
+  const tables: Sample[][] = [];
+  for (const file of named.some(({ path }) => roleOf(path) === "train") ? named : files) {
+    const table = await readTable(file, progress);
+    if (table) tables.push(table);
+    else notes.push(`${file.path} has no column of labels, and is not used.`);
+  }
+  if (tables.length === 0) throw new InputError(`${name} has pixels, and no column of labels. Add one named "label".`);
+  const splits = Object.values(chooseSplits(tables.flat(), ({ role }) => role, notes)).filter(
+    ({ length }) => length > 0,
+  );
+  const all = splits.flat();
+  const numbered = all.every(({ label }) => !Number.isNaN(numberIn(label)));
+  const classes = numbered ? undefined : sortedClasses(all.map(({ label }) => label));
+  const whole = all.every(
+    ({ pixels }) => pixels instanceof Uint8Array || pixels.every((value) => (value & 255) === value),
+  );
+  const pairs = splits.map((samples) => {
+    requireOneSeries(name, [...new Set(samples.map(({ file }) => file))]);
+    const labels = samples.map(({ label }) => label);
+    return pairOf(samples, classes ? indicesIn(classes, labels) : labels.map(numberIn), whole);
+  });
+  return makeDataset(name, splitsOf(pairs, notes), { classes, notes });
+};

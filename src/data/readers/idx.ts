@@ -1,0 +1,66 @@
+// MNIST's format: two zero bytes, a type, a rank, each size as a big-endian 32-bit integer, and the values.
+
+import { InputError } from "../../core/errors.ts";
+import { baseName, damaged } from "../../core/files.ts";
+import { formatCount } from "../../core/format.ts";
+import { groupBy, product, range } from "../../core/math.ts";
+import type { SourceFile } from "../../core/platform.ts";
+import { makeDataset } from "../dataset.ts";
+import { readFloats, SCALAR_TYPES, startsWith, viewOf } from "../scalars.ts";
+import { chooseSplits, type Role, roleOf } from "../splits.ts";
+import { type ArrayPair, type NumberArray, splitsOf } from "./arrays.ts";
+import { type Reader, severalDatasets } from "./reader.ts";
+
+/** From 0x08. */
+const TYPES = ["U8", "I8", "", "I16", "I32", "F32", "F64"];
+
+async function readArray(file: SourceFile): Promise<NumberArray> {
+  const { path } = file;
+  const bytes = await file.read();
+  const start = 4 + 4 * (bytes[3] ?? 1);
+  if (bytes.length < start) throw damaged(path, "it ends within its header");
+  const name = TYPES[bytes[2] - 8];
+  const type = SCALAR_TYPES.get(name);
+  if (!startsWith(bytes, "\0\0") || !type || bytes[3] === 0)
+    throw damaged(path, "it does not start as an IDX file does");
+  const shape = range(bytes[3]).map((axis) => viewOf(bytes).getUint32(4 + 4 * axis));
+  const data = bytes.subarray(start);
+  if (data.length !== product(shape) * type.bytes) {
+    throw damaged(path, `it has ${formatCount(data.length)} of ${formatCount(product(shape) * type.bytes)} bytes`);
+  }
+  return { path, shape, values: name === "U8" ? data : readFloats(data, type, false), float: name.startsWith("F") };
+}
+
+function pairOf(name: string, arrays: NumberArray[], prefix: string): ArrayPair {
+  const [images, labels] = [false, true].map((labelled) => {
+    const found = arrays.filter(({ shape }) => (shape.length === 1) === labelled);
+    if (found.length > 1)
+      throw severalDatasets(
+        name,
+        found.map(({ path }) => path),
+      );
+    const example = labelled ? "labels-idx1" : "images-idx3";
+    if (found.length === 0)
+      throw new InputError(`${name} lacks ${prefix}-${example}-ubyte. Give the folder that holds all the IDX files.`);
+    return found[0];
+  });
+  return { images, labels };
+}
+
+export const readIdx: Reader = async ({ name, files }) => {
+  // torchvision keeps each file both gzipped and plain.
+  const copies = groupBy(files, ({ path }) => path.replace(/\.gz$/i, "").replace(/[._]/g, "-"));
+  const arrays = await Promise.all([...copies.values()].map(([first]) => readArray(first)));
+  const counts = [...new Set(arrays.map(({ shape }) => shape[0]))].sort((a, b) => b - a);
+  const notes: string[] = [];
+  const bySize = arrays.length === 4 && counts.length === 2 && !arrays.some(({ path }) => roleOf(path));
+  const roleOfArray = ({ path, shape }: NumberArray): Role | undefined =>
+    bySize ? (shape[0] === counts[0] ? "train" : "test") : roleOf(path);
+  const { train, test } = chooseSplits(arrays, roleOfArray, notes);
+  if (bySize)
+    notes.push(
+      `The files' names do not say which split is which, so the smaller, with ${baseName(test[0].path)}, is for testing.`,
+    );
+  const pairs = [pairOf(name, train, "train"), ...(test.length > 0 ? [pairOf(name, test, "t10k")] : [])];
+  return makeDataset(name, splitsOf(pairs, notes), { notes });
+};

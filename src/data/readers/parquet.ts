@@ -1,0 +1,104 @@
+// Hugging Face's image datasets: a column of encoded pictures and one of labels, whose names are in the metadata.
+// hyparquet trusts the counts in a file, and loops for minutes on a damaged one. So it runs in a worker, with a deadline.
+
+import { proxy, type Remote, wrap } from "comlink";
+import { InputError, RunError } from "../../core/errors.ts";
+import { blaming, inMemory } from "../../core/files.ts";
+import { LIMITS, requireWithin } from "../../core/limits.ts";
+import { MIB, sum } from "../../core/math.ts";
+import type { SourceFile } from "../../core/platform.ts";
+import { withDeadline } from "../../core/time.ts";
+import { indicesIn, makeDataset, sortedClasses } from "../dataset.ts";
+import { gatherPictures } from "../pictures/gather.ts";
+import { chooseSplits, roleOf } from "../splits.ts";
+import type { ParquetDecoder } from "./parquet-decoder.ts";
+import { type Reader, type Reading, requireOneSeries } from "./reader.ts";
+
+const PATIENCE = { ms: 8000, msPerMib: 500 };
+
+interface Table {
+  file: SourceFile;
+  pictures: SourceFile[];
+  labels: (number | string)[];
+  classes?: string[];
+}
+
+type Decoder = Pick<ParquetDecoder, "open" | "group">;
+
+async function inTime<T>(work: Promise<T>, bytes = 0): Promise<T> {
+  let result: { value: T } | undefined;
+  const settled = work.then((value) => {
+    result = { value };
+  });
+  await withDeadline(settled, PATIENCE.ms + (PATIENCE.msPerMib * bytes) / MIB);
+  if (!result) throw new Error("decoding it does not end");
+  return result.value;
+}
+
+async function readTable(decoder: Decoder, source: SourceFile, held: { bytes: number }): Promise<Table> {
+  const { path } = source;
+  const file = "chunks" in source ? inMemory(path, await source.read()) : source;
+  // A view would be posted with all the memory that it is a view of.
+  const read = proxy(async (start?: number, end?: number) => (await file.read(start, end)).slice());
+  const { groupBytes, classes } = await inTime(decoder.open(path, file.size, read));
+  held.bytes += sum(groupBytes);
+  requireWithin(LIMITS.unpackedBytes, held.bytes, `With ${path}, the data unpacks to`);
+  const table: Table = { file: source, pictures: [], labels: [], classes };
+  for (const [index, bytes] of groupBytes.entries()) {
+    const { pictures, labels } = await inTime(decoder.group(index), bytes);
+    pictures.forEach((picture, at) => {
+      const row = table.labels.push(labels[at]);
+      if (!picture)
+        throw new InputError(`Row ${row} of ${path} holds no picture, or only its path. Embed the pictures.`);
+      table.pictures.push(inMemory(`${path}, row ${row}`, picture));
+    });
+  }
+  return table;
+}
+
+async function readTables({ files, startWorker }: Reading): Promise<Table[]> {
+  const worker = startWorker?.();
+  try {
+    const decoder = await new Promise<Decoder>((resolve, reject) => {
+      worker?.addEventListener("error", (event) => {
+        event.preventDefault();
+        reject(new RunError(`The worker that reads Parquet failed: ${event.message}`));
+      });
+      if (worker) wrap<{ parquetDecoder(): Decoder }>(worker).parquetDecoder().then(resolve, reject);
+      else import("./parquet-decoder.ts").then((module) => resolve(new module.ParquetDecoder()), reject);
+    });
+    const held = { bytes: 0 };
+    const tables: Table[] = [];
+    for (const file of files) tables.push(await readTable(decoder, file, held).catch(blaming(file.path)));
+    return tables;
+  } finally {
+    worker?.terminate();
+  }
+}
+
+export const readParquet: Reader = async (reading) => {
+  const { name } = reading;
+  const all = await readTables(reading);
+  // That is how the Hub marks a test split whose labels are withheld.
+  const withheld = all.filter(
+    ({ file, labels }) => roleOf(file.path) === "test" && labels.every((label) => label === -1),
+  );
+  const notes = withheld.map(({ file }) => `${file.path} has no labels, and is not used.`);
+  const tables = all.filter((table) => !withheld.includes(table));
+  const splits = Object.values(chooseSplits(tables, ({ file }) => roleOf(file.path), notes));
+  const [first] = splits[0];
+  if (!first?.pictures.length) throw new InputError(`${name} holds no images with labels.`);
+  const worded = typeof first.labels[0] === "string";
+  const classes = worded ? sortedClasses(splits.flat().flatMap(({ labels }) => labels.map(String))) : first.classes;
+  const items = splits.map((own) => {
+    requireOneSeries(
+      name,
+      own.map(({ file }) => file),
+    );
+    return own.flatMap(({ pictures, labels }) => {
+      const indices = worded && classes ? indicesIn(classes, labels.map(String)) : labels.map(Number);
+      return pictures.map((file, row) => ({ file, label: indices[row] }));
+    });
+  });
+  return makeDataset(name, await gatherPictures(name, items, reading, notes), { classes, notes });
+};

@@ -1,0 +1,75 @@
+// What a file is, by its first bytes. Its name counts only where those cannot tell.
+
+import { baseName, decodeText, firstBytes } from "../core/files.ts";
+import type { SourceFile } from "../core/platform.ts";
+import { contentsOf, gunzip, isGzip, isTar, isZip, type Packed } from "./archives.ts";
+import { startsWith } from "./scalars.ts";
+
+export type Kind = "idx" | "cifar" | "pickle" | "npy" | "parquet" | "csv" | "picture" | "archive" | "other";
+
+export interface Found extends Packed {
+  kind: Kind;
+}
+
+const HEAD_BYTES = 4096;
+export const CIFAR_IMAGE_BYTES = 3 * 32 * 32;
+export const PICTURE_NAME = /\.(png|jpe?g|jfif|gif|webp|bmp|tiff?|heic|avif)$/i;
+const CIFAR_NAME = /^(data_batch_\d+|test_batch|train|test)\.bin(\.gz)?$/i;
+const PICKLE_NAME = /^(data_batch_\d+|test_batch|batches\.meta|train|test|meta)(\.pkl|\.pickle)?$/i;
+const CIFAR_KEYS = /batch_label|label_names|num_cases_per_batch|filenames|labels/;
+
+export const isPng = (head: Uint8Array): boolean => startsWith(head, "\x89PNG");
+export const isJpeg = (head: Uint8Array): boolean => startsWith(head, "\xff\xd8\xff");
+
+/** A row of pixels, or of their names, has many cells that end in a digit. */
+function isPixelTable(head: Uint8Array): boolean {
+  const text = decodeText(head);
+  if (text.includes("\0") || /^\s*[[{<]/.test(text)) return false;
+  return text.split(/[\r\n]+/).some((line) => {
+    const cells = line.split(/[,;|\s"]+/).filter(Boolean);
+    const numbered = cells.filter((cell) => /\d$/.test(cell)).length;
+    return numbered >= 4 && numbered >= 0.6 * cells.length;
+  });
+}
+
+function byContent(head: Uint8Array, name: string, size: number): Kind | undefined {
+  if (isZip(head) || isTar(head)) return "archive";
+  if (CIFAR_NAME.test(name)) return "cifar";
+  if (startsWith(head, "\x93NUMPY")) return "npy";
+  if (startsWith(head, "PAR1")) return "parquet";
+  if (isPng(head) || isJpeg(head)) return "picture";
+  if (head[0] === 0x80 && head[1] <= 5 && (PICKLE_NAME.test(name) || CIFAR_KEYS.test(decodeText(head))))
+    return "pickle";
+  // CIFAR's binary form has no mark: it is whole records, each of which begins with a small label.
+  if ([1, 2].some((labels) => size > 0 && size % (CIFAR_IMAGE_BYTES + labels) === 0) && head[0] < 20 && head[0] !== 10)
+    return "cifar";
+  if (startsWith(head, "\0\0") && head[2] >= 0x08 && head[2] <= 0x0e && head[3] >= 1 && head[3] <= 4) return "idx";
+  return isPixelTable(head) ? "csv" : undefined;
+}
+
+/** So that a file whose start is spoilt is reported as damaged, and not passed over. */
+const BY_NAME: [RegExp, Kind][] = [
+  [/[-_](images|labels)[-._]idx/i, "idx"],
+  [/^(data_batch_\d+|test_batch)$/i, "pickle"],
+  [/\.npy$/i, "npy"],
+  [/\.parquet$/i, "parquet"],
+  [/\.[ct]sv(\.gz)?$/i, "csv"],
+  [/\.(npz|zip|tar|tar\.gz|tgz)$/i, "archive"],
+  [PICTURE_NAME, "picture"],
+];
+
+/** With `trustsPictures`, a file that is named as a picture is not opened yet. */
+export async function recognise(file: SourceFile, trustsPictures: boolean): Promise<Found> {
+  const name = baseName(file.path);
+  if (trustsPictures && PICTURE_NAME.test(name)) return { file, gzipped: false, kind: "picture" };
+  const named = BY_NAME.find(([pattern]) => pattern.test(name))?.[1];
+  // A file that cannot be read fails again, if it turns out to matter.
+  const nothing = () => new Uint8Array();
+  const raw = await file.read(0, HEAD_BYTES).catch(nothing);
+  const gzipped = isGzip(raw);
+  const head = gzipped
+    ? await firstBytes(gunzip(file.path, contentsOf(file, HEAD_BYTES)), HEAD_BYTES).catch(nothing)
+    : raw;
+  const found = byContent(head, name, gzipped ? 0 : file.size);
+  return { file, gzipped, kind: (found === "cifar" && named) || found || named || "other" };
+}

@@ -1,0 +1,74 @@
+// Which files are for training and which for testing; and a test split for data that has none.
+
+import { InputError } from "../core/errors.ts";
+import { baseName, folderOf } from "../core/files.ts";
+import { groupBy, hashOf, range } from "../core/math.ts";
+
+export type Role = "train" | "test" | "validation";
+
+const WORDS: [Role, string][] = [
+  ["train", "train|training|data_batch"],
+  ["test", "test|testing|t10k"],
+  ["validation", "val|valid|validation|dev|eval"],
+];
+const PATTERNS = WORDS.map(([role, words]) => [role, new RegExp(`(?<![a-z])[xy]?(${words})(?![a-z])`, "i")] as const);
+const TEST_SHARE = 0.2;
+
+export function roleIn(name: string): Role | undefined {
+  const words = name.replace(/([a-z])([A-Z])/g, "$1_$2");
+  return PATTERNS.find(([, pattern]) => pattern.test(words))?.[0];
+}
+
+/** A folder named "train", or an archive such as "mnist_train.npz", holds one split. */
+function holdsOneSplit(folder: string): boolean {
+  const name = baseName(folder);
+  return roleIn(name) !== undefined && (/^[a-z]+$/i.test(name) || /\.(npz|zip)$/i.test(name));
+}
+
+export function roleOf(path: string): Role | undefined {
+  return roleIn(baseName(path)) ?? (holdsOneSplit(folderOf(path)) ? roleIn(baseName(folderOf(path))) : undefined);
+}
+
+/** The folder that holds all the splits. */
+export function homeOf(path: string): string {
+  return holdsOneSplit(folderOf(path)) ? folderOf(folderOf(path)) : folderOf(path);
+}
+
+/** `test` is empty if there is none. What is left out is added to `notes`. */
+export function chooseSplits<T>(
+  items: readonly T[],
+  roleOfItem: (item: T) => Role | undefined,
+  notes: string[],
+): { train: T[]; test: T[] } {
+  const groups = groupBy(items, roleOfItem);
+  const [first, second, third] = [
+    groups.get("train") ?? groups.get(undefined),
+    groups.get("test"),
+    groups.get("validation"),
+  ];
+  const [train = [], test = [], unused] = [first, second, third].filter((group) => group !== undefined);
+  if (unused) notes.push("The data has a test split, so its validation split is not used.");
+  if (test === third) notes.push("The data has no test split with labels, so its validation split serves as one.");
+  if (groups.has("train") && groups.has(undefined))
+    notes.push("Data that is named neither for training nor for testing is not used.");
+  return { train, test };
+}
+
+/**
+ * A fifth of each class, drawn by a hash of each image. The draw therefore depends on neither the order of the samples
+ * nor the format, and copies of one image tend to stay on one side.
+ */
+export function drawTestSamples(name: string, images: Uint8Array, labels: Uint32Array): Set<number> {
+  const size = images.length / labels.length;
+  const hashes = labels.map((_, sample) => {
+    const hash = hashOf(images.subarray(sample * size, (sample + 1) * size));
+    return Math.imul(hash ^ (hash >>> 15), 0x846ca68b);
+  });
+  const drawn = [...groupBy(range(labels.length), (sample) => labels[sample]).values()].flatMap((samples) => {
+    const count = samples.length < 2 ? 0 : Math.max(1, Math.round(TEST_SHARE * samples.length));
+    return samples.sort((a, b) => hashes[a] - hashes[b]).slice(0, count);
+  });
+  if (drawn.length === 0)
+    throw new InputError(`${name} has no test split, and no class with two images to make one from.`);
+  return new Set(drawn);
+}

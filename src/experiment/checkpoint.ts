@@ -1,0 +1,146 @@
+// What a checkpoint says of its run, and how a run is set up again from one.
+
+import * as v from "valibot";
+import { InputError } from "../core/errors.ts";
+import type { SourceFile } from "../core/platform.ts";
+import { builtIn } from "../federated/registry.ts";
+import { NetworkSchema } from "../models/network.ts";
+import { CheckpointFile, DamagedCheckpoint } from "../train/checkpoints/file.ts";
+import { KernelsSchema } from "./kernel-choices.ts";
+import { MODULE_PATH } from "./option-types.ts";
+import { flagOf, namesFor, OPTIONS, type OptionName, type Options } from "./options.ts";
+import { PRESETS } from "./presets.ts";
+import {
+  type Experiment,
+  idleOptions,
+  mergeOptions,
+  parseGiven,
+  parseValue,
+  type Request,
+  requireSensible,
+} from "./resolve.ts";
+import { isRunRecord, type RunRecord } from "./run-record.ts";
+
+const Count = v.pipe(v.number(), v.integer(), v.minValue(0));
+
+const Facts = v.object({
+  command: v.picklist(["federate", "train"]),
+  options: v.record(v.string(), v.unknown()),
+  network: v.optional(NetworkSchema),
+  round: v.optional(Count),
+  step: v.optional(Count),
+  finished: v.boolean(),
+  /** The data's fingerprint. */
+  data: v.string(),
+  nodes: v.optional(v.array(Count)),
+  adapter: v.string(),
+  kernels: v.optional(KernelsSchema),
+  record: v.custom<RunRecord>(isRunRecord),
+});
+
+export type RunFacts = v.InferOutput<typeof Facts>;
+
+export interface Checkpoint extends RunFacts {
+  contents: CheckpointFile;
+}
+
+export async function openCheckpoint(file: SourceFile): Promise<Checkpoint> {
+  const contents = await CheckpointFile.open(file);
+  const facts = v.safeParse(Facts, contents.facts);
+  if (!facts.success) throw new InputError(`The checkpoint ${file.path} is not that of a run of federate or train.`);
+  return { ...facts.output, contents };
+}
+
+/** The newest of `files` that is sound. Each that is not gets a warning; and if none is, that is an error. */
+export async function newestSound<T>(
+  files: readonly SourceFile[],
+  open: (file: SourceFile) => Promise<T>,
+  warn: (message: string) => void,
+): Promise<T | undefined> {
+  for (const file of files) {
+    try {
+      return await open(file);
+    } catch (error) {
+      if (!(error instanceof DamagedCheckpoint)) throw error;
+      if (file === files.at(-1)) throw new InputError(`${error.message} There is none before it.`);
+      warn(`${error.message} The one before it is used.`);
+    }
+  }
+  return undefined;
+}
+
+/** They do not change what has been trained, so a resumed run may have others. */
+const FREE: OptionName[] = [
+  ...([
+    "rounds",
+    "epochs",
+    "steps",
+    "maxTime",
+    "printEvery",
+    "checkpointEvery",
+    "commitEvery",
+    "spid",
+    "dryRun",
+  ] as const),
+  ...(["workers", "backend", "adapter", "requireGpu", "memoryBudget", "stateBudget", "timeout", "stallCheck"] as const),
+  ...(["data", "dataset", "timelineFilename"] as const),
+];
+/** The checkpoint has what came of these files. */
+const SPENT: OptionName[] = ["init", "kernelsFrom", "partitionFile", "hostfile"];
+/** They were for that one sitting; and a checkpoint from elsewhere must not choose what is written here. */
+const FORGOTTEN: OptionName[] = ["maxTime", "timelineFilename", "adapter", "requireGpu", "spid"];
+
+function storedOptions({ command, options, network }: Checkpoint): Options {
+  const known = Object.entries(options).filter(
+    ([name]) => Object.hasOwn(OPTIONS, name) && !FORGOTTEN.includes(name as OptionName),
+  );
+  const parsed = known.map(([name, value]) => [
+    name,
+    parseValue<unknown>(name, OPTIONS[name as OptionName].type, value),
+  ]);
+  return { ...mergeOptions({ command, given: {} }, {}), ...Object.fromEntries(parsed), network };
+}
+
+/** The checkpoint's experiment. What the request says must agree with it, or be free to differ. */
+export function resumedExperiment(checkpoint: Checkpoint, request: Request): Experiment {
+  const { command, contents } = checkpoint;
+  if (command !== request.command)
+    throw new InputError(`${contents.file.path} is of a run of ${command}, not of ${request.command}.`);
+  const stored = storedOptions(checkpoint);
+  const given = parseGiven(request);
+  const preset = request.preset ? PRESETS[request.preset].options : {};
+  const asked: Partial<Options> = {
+    ...preset,
+    ...parseGiven({ ...request, given: request.environment ?? {} }),
+    ...given,
+  };
+  const meant = mergeOptions(request, asked);
+  const idle = idleOptions(stored);
+  const options: Options = { ...stored, ...(given.epochs !== undefined && { steps: undefined }) };
+  for (const name of namesFor(command).filter((name) => asked[name] !== undefined)) {
+    const isModule =
+      (name === "algorithm" && !builtIn(stored.algorithm) && !builtIn(meant.algorithm)) ||
+      (name === "arch" && stored.network && MODULE_PATH.test(meant.arch));
+    if (FREE.includes(name) || isModule) Object.assign(options, { [name]: meant[name] });
+    else if (
+      !(name in idle) &&
+      (SPENT.includes(name) ? stored[name] === undefined : String(meant[name]) !== String(stored[name]))
+    ) {
+      throw new InputError(
+        `The run has ${flagOf(name)} ${stored[name] ?? "unset"}, and cannot be resumed with ${meant[name]}. Drop that, or start a new run from its weights with --init.`,
+      );
+    }
+  }
+  // Opening a checkpoint runs no code that it names.
+  if (!builtIn(options.algorithm) && given.algorithm === undefined)
+    throw new InputError(`The run has an algorithm of its own, ${options.algorithm}. Give it again with --algorithm.`);
+  const [unit, done, length] =
+    command === "federate" ? ["round", checkpoint.round, options.rounds] : ["step", checkpoint.step, options.steps];
+  if (length !== undefined && length < (done ?? 0))
+    throw new InputError(`The run is at ${unit} ${done} already, past --${unit}s ${length}.`);
+  requireSensible(command, options, {
+    steps: options.steps,
+    epochs: options.steps === undefined ? options.epochs : undefined,
+  });
+  return { command, options, warnings: [] };
+}

@@ -1,0 +1,115 @@
+// The commands `train` and `federate`, as functions.
+
+import { InputError } from "../core/errors.ts";
+import type { DoneEvent, RunEvent } from "../core/events.ts";
+import { blobFile, blobOf } from "../core/files.ts";
+import { openCheckpoint, resumedExperiment } from "../experiment/checkpoint.ts";
+import type { Inputs } from "../experiment/inputs.ts";
+import { keyOf } from "../experiment/option-types.ts";
+import { namesFor, type Options } from "../experiment/options.ts";
+import { PRESETS, type PresetName } from "../experiment/presets.ts";
+import { parseValue, type Request, resolveExperiment } from "../experiment/resolve.ts";
+import { runExperiment } from "../experiment/runner.ts";
+import { builtIn } from "../federated/registry.ts";
+import { type Module, traceModule } from "../models/network.ts";
+import type { Host } from "../platform/host.ts";
+import type { CheckpointStore } from "../train/checkpoints/store.ts";
+import { optionsOf } from "./arguments.ts";
+import { type DataInput, dataOf, type FileInput, fileOf } from "./data.ts";
+import { builtInOptions } from "./modules.ts";
+
+const FILES = ["init", "kernelsFrom", "partitionFile", "hostfile"] as const;
+/** They need the command line, which starts processes and writes files. */
+const WITHHELD = ["backend", "timelineFilename"] as const;
+const OWN = ["preset", "model", "resume", "onEvent", "onCheckpoint", "signal"] as const;
+
+type FileOption = (typeof FILES)[number];
+
+/** The command's flags in camel case, and a few that only a script can give. */
+export interface RunOptions
+  extends Partial<Omit<Options, FileOption | (typeof WITHHELD)[number] | "data" | "network">>,
+    Partial<Record<FileOption, FileInput>> {
+  preset?: PresetName;
+  /** In place of `arch`. */
+  model?: Module;
+  data?: DataInput;
+  /** A checkpoint to go on from. */
+  resume?: FileInput;
+  onEvent?(event: RunEvent): void;
+  /** The run waits for it. */
+  onCheckpoint?(checkpoint: Blob): void | Promise<void>;
+  /** Aborting it ends the run early, with the work that was finished. */
+  signal?: AbortSignal;
+}
+
+export interface RunResult extends Omit<DoneEvent, "event"> {
+  /** The weights, under PyTorch's names and in its layouts. */
+  safetensors(): Promise<Uint8Array<ArrayBuffer>>;
+}
+
+function handingStore(onCheckpoint: NonNullable<RunOptions["onCheckpoint"]>): CheckpointStore {
+  let latest: Blob[] = [];
+  return {
+    async write(chunks) {
+      const blob = await blobOf(chunks);
+      await onCheckpoint(blob);
+      latest = [blob];
+    },
+    list: async () => latest.map((blob) => blobFile("in memory", blob)),
+  };
+}
+
+async function inputsOf(host: Host, options: RunOptions): Promise<Inputs> {
+  const inputs: Inputs = options.data === undefined ? {} : await dataOf(host, options.data);
+  for (const name of FILES) if (options[name] !== undefined) inputs[name] = await fileOf(host, name, options[name]);
+  if (options.algorithm && !builtIn(options.algorithm)) inputs.algorithmUrl = host.moduleUrl(options.algorithm);
+  return inputs;
+}
+
+async function run(command: "train" | "federate", options: RunOptions = {}): Promise<RunResult> {
+  const names = namesFor(command).filter((name) => !WITHHELD.some((withheld) => withheld === name));
+  optionsOf<Record<string, unknown>>(command, options as Record<string, unknown>, [...OWN, ...names]);
+  const { preset, model, resume, onEvent, onCheckpoint, signal = new AbortController().signal, ...rest } = options;
+  if (model && rest.arch) throw new InputError("Give model or arch, not both.");
+  const { host } = await import("#host");
+  const inputs = await inputsOf(host, options);
+  const paths = Object.fromEntries(FILES.map((name) => [name, inputs[name]?.path]));
+  const known = model && builtInOptions.get(model);
+  const request: Request = {
+    command,
+    preset: preset && parseValue("preset", keyOf(PRESETS), preset),
+    given: {
+      ...(model && (known ?? { arch: "model" })),
+      ...rest,
+      ...paths,
+      data: (inputs.data ?? inputs.arrays)?.name,
+    },
+    network: model && !known ? traceModule(model) : undefined,
+  };
+  const from = resume === undefined ? undefined : await openCheckpoint(await fileOf(host, "resume", resume));
+  const experiment = from ? resumedExperiment(from, request) : resolveExperiment(request);
+  try {
+    const { done, safetensors } = await runExperiment(experiment, {
+      platform: host.platform(),
+      inputs,
+      emit: (event) => onEvent?.(event),
+      signal,
+      keeping: { from, store: onCheckpoint && handingStore(onCheckpoint) },
+    });
+    onEvent?.(done);
+    const { event: _, ...result } = done;
+    return { ...result, safetensors };
+  } finally {
+    await host.settle();
+  }
+}
+
+/** Trains on one rank, or data-parallel on `ranks` workers. */
+export function train(options?: RunOptions): Promise<RunResult> {
+  return run("train", options);
+}
+
+/** Runs a federated experiment. */
+export function federate(options?: RunOptions): Promise<RunResult> {
+  return run("federate", options);
+}

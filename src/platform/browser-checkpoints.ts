@@ -1,0 +1,80 @@
+import { createStore, delMany, entries, keys, set } from "idb-keyval";
+import { messageOf, RunError } from "../core/errors.ts";
+import { blobFile, blobOf } from "../core/files.ts";
+import { groupBy } from "../core/math.ts";
+import type { CheckpointStore, Standing } from "../train/checkpoints/store.ts";
+
+export interface ShelvedCheckpoint extends Standing {
+  /** The run's. */
+  id: string;
+  title: string;
+  /** ISO 8601. */
+  savedAt: string;
+  blob: Blob;
+}
+
+type Key = [id: string, number: number];
+
+const lockName = (id: string): string => `shoal run ${id}`;
+
+function explain(error: unknown): never {
+  const full = error instanceof DOMException && error.name === "QuotaExceededError";
+  throw new RunError(full ? "This browser's storage is full." : `This browser cannot store it (${messageOf(error)}).`);
+}
+
+/** The checkpoints of the page's runs, in IndexedDB: the last two of each. */
+export class CheckpointShelf {
+  private readonly database = createStore("shoal-checkpoints", "checkpoints");
+
+  /** Each run's latest, newest first. Runs that are going in any tab are left out. */
+  async idle(): Promise<ShelvedCheckpoint[]> {
+    const { held = [] } = await navigator.locks.query();
+    return [...groupBy(await this.all(), ([[id]]) => id).values()]
+      .map(([[, latest]]) => latest)
+      .filter(({ id }) => !held.some(({ name }) => name === lockName(id)))
+      .sort((a, b) => b.savedAt.localeCompare(a.savedAt));
+  }
+
+  /** Does `work` unless another tab has the run, and says whether it did. */
+  holding(id: string, work: () => Promise<unknown>): Promise<boolean> {
+    return navigator.locks.request(lockName(id), { ifAvailable: true }, async (lock) => {
+      if (lock) await work();
+      return lock !== null;
+    });
+  }
+
+  /** For the tab that holds the run. */
+  storeOf(id: string, title: () => string): CheckpointStore {
+    return {
+      write: async (chunks, standing) => {
+        const checkpoint: ShelvedCheckpoint = {
+          ...standing,
+          id,
+          title: title(),
+          savedAt: new Date().toISOString(),
+          blob: await blobOf(chunks),
+        };
+        const [last, ...older] = await this.keysOf(id);
+        await set([id, (last?.[1] ?? 0) + 1], checkpoint, this.database).catch(explain);
+        await delMany(older, this.database);
+      },
+      list: async () =>
+        (await this.all())
+          .filter(([[own]]) => own === id)
+          .map(([[, number], { blob }]) => blobFile(`number ${number}`, blob)),
+    };
+  }
+
+  remove(id: string): Promise<boolean> {
+    return this.holding(id, async () => delMany(await this.keysOf(id), this.database));
+  }
+
+  /** Newest first, within each run. */
+  private async all(): Promise<[Key, ShelvedCheckpoint][]> {
+    return (await entries<Key, ShelvedCheckpoint>(this.database)).reverse();
+  }
+
+  private async keysOf(id: string): Promise<Key[]> {
+    return (await keys<Key>(this.database)).filter(([own]) => own === id).reverse();
+  }
+}

@@ -1,0 +1,42 @@
+// Files that the user chose or dropped.
+
+import { blobFile } from "../core/files.ts";
+import type { Source, SourceFile } from "../core/platform.ts";
+import { isClutter, requireFewFiles } from "../data/archives.ts";
+
+export function chosenFile(file: File): SourceFile {
+  return blobFile(file.webkitRelativePath || file.name, file);
+}
+
+/** Named after the one file or folder that they are. */
+export function sourceOf(all: readonly SourceFile[]): Source {
+  const files = all.length > 1 ? all.filter(({ path }) => !isClutter(path)) : [...all];
+  const tops = new Set(files.map(({ path }) => path.split("/")[0]));
+  return { name: tops.size === 1 ? [...tops][0] : `${files.length} files`, files };
+}
+
+async function collect(entry: FileSystemEntry, files: SourceFile[]): Promise<void> {
+  if (entry.isFile) {
+    const file = await new Promise<File>((resolve, reject) => (entry as FileSystemFileEntry).file(resolve, reject));
+    return requireFewFiles("What was dropped", files.push(blobFile(entry.fullPath.slice(1), file)));
+  }
+  const reader = (entry as FileSystemDirectoryEntry).createReader();
+  // A call gives a hundred entries or so.
+  for (;;) {
+    const entries = await new Promise<FileSystemEntry[]>((resolve, reject) => reader.readEntries(resolve, reject));
+    if (entries.length === 0) return;
+    await Promise.all(entries.filter(({ name }) => !isClutter(name)).map((inner) => collect(inner, files)));
+  }
+}
+
+/** It must be called while the drop is being handled. */
+export async function droppedFiles({ items }: DataTransfer): Promise<SourceFile[]> {
+  const files: SourceFile[] = [];
+  await Promise.all(
+    [...items].map((item) => {
+      const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+      return entry?.isDirectory ? collect(entry, files) : file && files.push(chosenFile(file));
+    }),
+  );
+  return files;
+}

@@ -1,0 +1,23 @@
+import { createStore, get, set } from "idb-keyval";
+import { RunError } from "../core/errors.ts";
+import type { Platform } from "../core/platform.ts";
+import { browserDownloads } from "./browser-downloads.ts";
+import { openBrowserScratch } from "./browser-scratch.ts";
+
+export async function fetchBytes(path: string, url: string): Promise<Uint8Array<ArrayBuffer>> {
+  const response = await fetch(url).catch(() => undefined);
+  if (!response?.ok) throw new RunError(`Could not fetch ${path}. Check that the server is still running.`);
+  return new Uint8Array(await response.arrayBuffer());
+}
+
+/** What the page and the library have in common. */
+export function browserServices(): Omit<Platform, "startWorker" | "readStatic"> {
+  const store = createStore("shoal-cache", "texts");
+  return {
+    runtime: "browser",
+    cache: { read: (name) => get(name, store), write: (name, text) => set(name, text, store) },
+    downloads: browserDownloads,
+    openScratch: openBrowserScratch,
+    releaseWorker: (worker) => worker.terminate(),
+  };
+}

@@ -1,0 +1,52 @@
+import { readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { Bytes } from "../core/files.ts";
+import type { SourceFile } from "../core/platform.ts";
+import type { CheckpointStore } from "../train/checkpoints/store.ts";
+import { findDiskFile, isLeftover, writeAtomically } from "./deno-files.ts";
+
+const NAME = /checkpoint-(\d+)\.shoal$/;
+
+const isOwn = (name: string): boolean => NAME.exec(name)?.index === 0;
+const numberOf = (path: string): number => Number(NAME.exec(path)?.[1] ?? 0);
+
+/** A run folder's checkpoints. Whoever writes them holds the folder's lock. */
+export class DiskCheckpoints implements CheckpointStore {
+  private latest = 0;
+
+  constructor(private readonly folder: string) {}
+
+  /** The next follows this one, and so replaces any later one that was found damaged. */
+  continueFrom(file: SourceFile): void {
+    this.latest = numberOf(file.path);
+  }
+
+  async list(): Promise<SourceFile[]> {
+    const files = await Promise.all(
+      this.names()
+        .filter(isOwn)
+        .map((name) => findDiskFile(join(this.folder, name))),
+    );
+    return files.filter((file) => file !== undefined).sort((a, b) => numberOf(b.path) - numberOf(a.path));
+  }
+
+  async write(chunks: AsyncIterable<Bytes>): Promise<void> {
+    const number = this.latest + 1;
+    await writeAtomically(join(this.folder, `checkpoint-${String(number).padStart(6, "0")}.shoal`), chunks);
+    this.latest = number;
+    this.clear([number, number - 1]);
+  }
+
+  clear(kept: number[] = []): void {
+    const old = this.names().filter((name) => isLeftover(name) || (isOwn(name) && !kept.includes(numberOf(name))));
+    for (const name of old) rmSync(join(this.folder, name), { force: true });
+  }
+
+  private names(): string[] {
+    try {
+      return readdirSync(this.folder);
+    } catch {
+      return [];
+    }
+  }
+}

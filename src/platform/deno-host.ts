@@ -1,0 +1,23 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
+import { RunError } from "../core/errors.ts";
+import { denoPlatform } from "./deno.ts";
+import { diskSource, requireDiskFile } from "./deno-files.ts";
+import type { Host } from "./host.ts";
+
+/** Deno can crash if it exits sooner after terminating a worker that held a device (seen in 2.9). */
+const SETTLE_MS = 400;
+
+if (!("Deno" in globalThis))
+  throw new RunError(
+    "Node has no WebGPU. Run this script with Deno, as `npx shoal run script.ts` does, or bundle it for a browser.",
+  );
+
+export const host: Host = {
+  // A script does not end while it has workers.
+  platform: () => ({ ...denoPlatform, releaseWorker: (worker) => worker.terminate() }),
+  file: requireDiskFile,
+  source: diskSource,
+  moduleUrl: (path) => (/^(file|https?):/.test(path) ? path : pathToFileURL(path).href),
+  settle: () => sleep(SETTLE_MS),
+};

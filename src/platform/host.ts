@@ -1,0 +1,11 @@
+import type { Platform, Source, SourceFile } from "../core/platform.ts";
+
+/** What the library needs of the program that imports it. package.json maps "#host" to the one for each build. */
+export interface Host {
+  platform(): Platform;
+  file(path: string): Promise<SourceFile>;
+  source(path: string): Promise<Source>;
+  moduleUrl(path: string): string;
+  /** Awaited once a run's workers have ended. */
+  settle(): Promise<void>;
+}

@@ -1,0 +1,76 @@
+import type { ReactiveControllerHost } from "lit";
+import { InputError } from "../../core/errors.ts";
+import type { SourceFile } from "../../core/platform.ts";
+import { type Checkpoint, newestSound, openCheckpoint, resumedExperiment } from "../../experiment/checkpoint.ts";
+import type { Inputs } from "../../experiment/inputs.ts";
+import type { Keeping } from "../../experiment/keeper.ts";
+import type { Experiment } from "../../experiment/resolve.ts";
+import { newRunRecord } from "../../experiment/run-record.ts";
+import { CheckpointShelf, type ShelvedCheckpoint } from "../../platform/browser-checkpoints.ts";
+import { titleOf } from "../run-summary.ts";
+
+/** A run to start: a new one, one of this browser's by its id, or that of a file. */
+export type Origin = { experiment: Experiment } | { id: string } | { file: SourceFile };
+
+/** The checkpoints in this browser, and the runs that go on from them. */
+export class CheckpointController {
+  shelved: ShelvedCheckpoint[] = [];
+  private readonly shelf = new CheckpointShelf();
+
+  constructor(private readonly host: ReactiveControllerHost) {}
+
+  /** Those that have work behind them and before them. */
+  get unfinished(): ShelvedCheckpoint[] {
+    return this.shelved.filter(({ finished, round, step }) => !finished && (round || step));
+  }
+
+  async refresh(): Promise<void> {
+    this.shelved = await this.shelf.idle().catch(() => []);
+    this.host.requestUpdate();
+  }
+
+  async remove(id: string): Promise<void> {
+    await this.shelf.remove(id).catch(() => {});
+    await this.refresh();
+  }
+
+  /** Has `run` do the run, while no other tab can. It throws if there is nothing that can be run. */
+  async keep(
+    origin: Origin,
+    inputs: Inputs,
+    run: (experiment: Experiment, keeping: Keeping) => Promise<void>,
+  ): Promise<void> {
+    // A file's run gets a new id, so that it replaces none that is here.
+    const fresh = newRunRecord();
+    const id = "id" in origin ? origin.id : fresh.id;
+    const held = await this.shelf.holding(id, async () => {
+      let title = "";
+      const store = this.shelf.storeOf(id, () => title);
+      const warnings: string[] = [];
+      const files = "id" in origin ? await store.list() : "file" in origin ? [origin.file] : [];
+      const from = await newestSound(files, openCheckpoint, (message) => warnings.push(message));
+      const experiment = "experiment" in origin ? origin.experiment : { ...resumed(from, inputs), warnings };
+      const { command, options } = experiment;
+      title = titleOf({ events: [{ event: "start", version: "", command, runtime: "", adapter: null, options }] });
+      this.clearSpent(id);
+      await run(experiment, { store, from, identity: { id, startedAt: (from?.record ?? fresh).startedAt } });
+    });
+    await this.refresh();
+    if (!held) throw new InputError("That run is going in another tab.");
+  }
+
+  /** A finished run's checkpoint lasts until the next run starts. */
+  private clearSpent(current: string): void {
+    const { unfinished } = this;
+    for (const { id } of this.shelved.filter((each) => !unfinished.includes(each) && each.id !== current))
+      this.shelf.remove(id).catch(() => {});
+    this.shelved = unfinished.filter(({ id }) => id !== current);
+  }
+}
+
+function resumed(from: Checkpoint | undefined, { data }: Inputs): Experiment {
+  if (!from) throw new InputError("That run's checkpoints have been deleted.");
+  if (from.options.data && !data)
+    throw new InputError(`That run trains on ${from.options.data}. Drop that on the page, and then resume.`);
+  return resumedExperiment(from, { command: from.command, given: from.command === "train" ? { backend: "shm" } : {} });
+}

@@ -1,0 +1,69 @@
+import type { ReactiveControllerHost } from "lit";
+import { messageOf } from "../../core/errors.ts";
+import type { Inputs } from "../../experiment/inputs.ts";
+import type { RunRecord } from "../../experiment/run-record.ts";
+import { browserPlatform } from "../../platform/browser.ts";
+import { RunController } from "../run-controller.ts";
+import { CheckpointController, type Origin } from "./checkpoint-controller.ts";
+import { HistoryController } from "./history-controller.ts";
+
+export interface QueueListener {
+  onStart(): void;
+  /** `ran` says that it got as far as having a model. */
+  onEnd(record: RunRecord, ran: boolean): void;
+  onRefusal(message: string): void;
+}
+
+/** Does runs one after another, and stores each. */
+export class QueueController {
+  readonly current: RunController;
+  readonly history: HistoryController;
+  readonly checkpoints: CheckpointController;
+  waiting: Origin[] = [];
+  private busy = false;
+  /** The next run begins paused. */
+  private paused = false;
+
+  constructor(host: ReactiveControllerHost) {
+    this.current = new RunController(host);
+    this.history = new HistoryController(host);
+    this.checkpoints = new CheckpointController(host);
+  }
+
+  stop(): void {
+    this.waiting = [];
+    this.current.stop();
+  }
+
+  /** Several are compared as they end. With `stepping`, the first does one round or step, and waits. */
+  async run(origins: Origin[], inputs: Inputs, listener: QueueListener, stepping = false): Promise<void> {
+    const { current, history, checkpoints } = this;
+    if (this.busy) return;
+    [this.waiting, this.busy, this.paused] = [[...origins], true, false];
+    if (origins.length > 1) history.ticked = [];
+    for (let origin = this.waiting.shift(); origin; origin = this.waiting.shift()) {
+      const first = origin === origins[0];
+      await checkpoints
+        .keep(origin, inputs, async (experiment, keeping) => {
+          listener.onStart();
+          const own = experiment.options.data ? inputs : { ...inputs, data: undefined };
+          // The record holds the message of a failure, and the view shows it.
+          const ended = current
+            .start(experiment, { inputs: own, platform: browserPlatform(), keeping })
+            .catch(() => {});
+          const { controls, record } = current;
+          current.pause(this.paused);
+          if (stepping && first) current.step();
+          await ended;
+          this.paused = controls?.pause.paused ?? false;
+          if (!record) return;
+          const ran = record.events.some(({ event }) => event === "model");
+          listener.onEnd(record, ran);
+          if (ran && origins.length > 1) history.toggle(record);
+          if (ran) await history.save(record);
+        })
+        .catch((error) => listener.onRefusal(messageOf(error)));
+    }
+    this.busy = false;
+  }
+}

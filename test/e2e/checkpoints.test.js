@@ -1,0 +1,143 @@
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { vulkanEnvironment } from "../../scripts/setup/vulkan.js";
+import { DENO, shoal, start, startDirectly } from "../support/cli.js";
+import { folderOf } from "../support/files.js";
+import { RESUMABLE, resultIn, runWithKills } from "../support/kills.js";
+import { inRank, withPatchedWorkers } from "../support/patched-workers.js";
+
+const SMALL = "federate --arch lenet --train-limit 120 --test-limit 20 --clients 4 --json";
+const checkpointsIn = (folder) =>
+  readdirSync(folder)
+    .filter((name) => name.endsWith(".shoal"))
+    .sort();
+const warningsOf = ({ of }) => of("warning").map(({ message }) => message);
+
+async function finished(...line) {
+  const folder = folderOf();
+  const run = await shoal(...line, "--out", [folder]);
+  expect([run.code, run.stderr]).toEqual([0, ""]);
+  return { ...run, folder };
+}
+
+test.each([
+  ["FedAvg", 12],
+  ["SCAFFOLD", 12],
+  ["FedGKT", 5],
+  ["DDP", 3],
+])("%s that is killed goes on from its last checkpoint, to the same bits", async (name, length) => {
+  const line = `${RESUMABLE[name]} ${length}`;
+  const folder = folderOf();
+  const [{ saved, resumed }] = await runWithKills(line, folder, [40]);
+  expect(saved).toBeGreaterThan(0);
+  expect(resumed).toBeGreaterThanOrEqual(saved);
+  expect(resultIn(folder)).toEqual(resultIn((await finished(line)).folder));
+  expect(readFileSync(join(folder, "events.jsonl"), "utf8").trim().split("\n").map(JSON.parse)).toEqual(
+    JSON.parse(readFileSync(join(folder, "run.json"), "utf8")).events,
+  );
+});
+
+test.each([
+  "--algorithm fedadam --server-lr 0.01 --compression top-k --interventions 1:2:offline",
+  "--algorithm fedbuff --buffer-size 2 --stragglers 0.5",
+])("a run of %s is extended with no other flag, to the same bits", async (flags) => {
+  const { folder } = await finished(SMALL, flags, "--rounds 2");
+  const { of } = await shoal("federate --json --rounds 4 --resume", [folder]);
+  expect(of("round").map(({ round }) => round)).toEqual([3, 4]);
+  expect(resultIn(folder)).toEqual(resultIn((await finished(SMALL, flags, "--rounds 4")).folder));
+});
+
+test("ranks that are processes resume, with a model of the user's own", async () => {
+  const line = "train --arch examples/model.js --ranks 2 --train-limit 100 --test-limit 20 --batch-size 8 --json";
+  const { folder } = await finished(line, "--steps 4");
+  const { code, of } = await shoal("train --json --backend tcp --steps 9 --resume --out", [folder]);
+  expect([code, of("resume")[0].step]).toEqual([0, 4]);
+  expect(resultIn(folder).weights).toBe(resultIn((await finished(line, "--steps 9")).folder).weights);
+});
+
+test("a run is kept from other flags, other data, a damaged checkpoint and a full disk", async () => {
+  const { folder } = await finished(SMALL, "--rounds 3");
+  const whole = resultIn(folder);
+  const resume = (...more) => shoal(SMALL, ...more, "--out", [folder]);
+  for (const [flags, message] of [
+    ["--rounds 3", /already holds a run.*--resume/],
+    ["--resume --lr 0.3", /The run has --lr 0.05, and cannot be resumed with 0.3/],
+    ["--resume --rounds 2", /at round 3 already/],
+    ["--resume --data test/oracle/fixtures/forms/keras.npz", /is not the data that the run began with/],
+  ]) {
+    expect(await resume(flags)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+  }
+  expect(resultIn(folder)).toEqual(whole);
+
+  const spoil = (name) => writeFileSync(join(folder, name), readFileSync(join(folder, name)).fill(7, 999, 1003));
+  spoil(checkpointsIn(folder)[1]);
+  const redone = await resume("--resume");
+  expect([warningsOf(redone), redone.of("round").length > 0]).toEqual([
+    [expect.stringMatching(/is damaged.*The one before it/)],
+    true,
+  ]);
+  expect(resultIn(folder)).toEqual(whole);
+
+  // No file may grow past 50 KiB or so, which is room for the log and not for a checkpoint.
+  const before = checkpointsIn(folder).map((name) => readFileSync(join(folder, name), "base64"));
+  const limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 100; exec "$@"', "sh", ...DENO];
+  const env = { ...process.env, ...(await vulkanEnvironment()), MESA_SHADER_CACHE_DISABLE: "1" };
+  const full = await start([...limited, "federate", "--json", "--rounds", 5, "--resume", folder], { env }).finished;
+  expect(warningsOf(full)).toEqual([
+    expect.stringMatching(/round 4 was not written.*too large.*The one before it is kept/),
+  ]);
+  expect(checkpointsIn(folder).map((name) => readFileSync(join(folder, name), "base64"))).toEqual(before);
+
+  checkpointsIn(folder).forEach(spoil);
+  expect(await resume("--resume")).toMatchObject({ code: 2, stderr: expect.stringMatching(/damaged.*none before it/) });
+});
+
+test("a second process is kept out of a folder that is in use", async () => {
+  const folder = folderOf();
+  const first = await startDirectly(SMALL, "--rounds 100000 --out", [folder]);
+  onTestFinished(() => first.child.kill("SIGKILL"));
+  await first.printed(/"saved"/);
+  for (const flags of ["federate --resume", "train --clear-log", "federate"]) {
+    expect(await shoal(flags, "--out", [folder])).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/Another process/),
+    });
+  }
+  first.child.kill("SIGINT");
+  expect((await first.finished).code).toBe(130);
+});
+
+test.each([
+  ["a lost device", `${SMALL} --algorithm scaffold --rounds 6 --workers 1`, inRank(0, 16, "device.destroy();")],
+  [
+    "a lost device in Chromium",
+    `${SMALL} --rounds 5 --workers 1 --runtime chromium`,
+    inRank(0, 22, "device.destroy();"),
+  ],
+  [
+    "a crashed rank",
+    "train --arch lenet --ranks 2 --train-limit 128 --test-limit 20 --epochs 6 --print-every 1 --json",
+    inRank(1, 14, 'throw new Error("out of order");'),
+  ],
+])("%s is replaced, and the run reads as if unbroken", async (_, line, fault) => {
+  const save = join(folderOf(), "weights");
+  const broken = await withPatchedWorkers(fault, line, "--save", [save]);
+  const unbroken = await finished(line);
+  expect(broken.code).toBe(0);
+  expect(warningsOf(broken)[0]).toMatch(/New workers redo the work from (round|step) [1-9]/);
+  const losses = ({ events }) => events.flatMap(({ event, loss }) => (loss === undefined ? [] : [[event, loss]]));
+  expect(losses(broken)).toEqual(losses(unbroken));
+  expect(readFileSync(save, "base64")).toBe(resultIn(unbroken.folder).weights);
+});
+
+test.each(["federate", "train"])("a checkpoint of %s in format 1 is described, and resumed", async (command) => {
+  const folder = folderOf();
+  cpSync(`test/stored/format-1/${command}.shoal`, join(folder, "checkpoint-000001.shoal"));
+  const [{ round, step }] = (await shoal("inspect --json", [folder])).of("run");
+  expect(round ?? step).toBe(2);
+  const { code, events } = await shoal(command, "--json --resume", [folder]);
+  const expected = JSON.parse(readFileSync("test/stored/format-1/resumed.json", "utf8"))[command];
+  expect(code).toBe(0);
+  expect(events.at(-1).loss).toBeCloseTo(expected, 4);
+});

@@ -1,0 +1,74 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { ROOT } from "../../scripts/setup/shell.js";
+import { start } from "../support/cli.js";
+import { exampleInVite, exampleUnderDeno, installedShoal, installOffline } from "../support/install.js";
+
+const folder = mkdtempSync(join(tmpdir(), "shoal app "));
+beforeAll(() => installOffline(folder));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+test("the command runs the example's experiment, and gates on its accuracy", async () => {
+  const config = "node_modules/shoal-webgpu/examples/experiment.yaml";
+  const { code, of } = await installedShoal(
+    folder,
+    `federate --config ${config} --rounds 1 --train-limit 100 --test-limit 20 --min-accuracy 0.9 --json`,
+  ).finished;
+  expect([code, of("round").length]).toEqual([3, 1]);
+  expect(of("start")[0].options).toMatchObject({ algorithm: "fedprox", mu: 0.01, alpha: 0.5 });
+});
+
+test("serve gives every file of the page", async () => {
+  const server = installedShoal(folder, "serve --port 0");
+  onTestFinished(() => server.child.kill());
+  const [url] = await server.printed(/http:\S+/);
+  const files = JSON.parse(/FILES = (.*);/.exec(await (await fetch(`${url}service-worker.js`)).text())[1]);
+  expect(files).toContain("fashion-mnist/sample.npz");
+  for (const file of files) expect((await fetch(url + file, { method: "HEAD" })).status).toBe(200);
+});
+
+test("the docs' example runs under Deno, and in a Vite app", async () => {
+  const example = readFileSync(join(ROOT, "examples/library.js"), "utf8");
+  expect(readFileSync(join(ROOT, "docs/library.md"), "utf8")).toContain(example.slice(example.indexOf("import")));
+  const accuracy = await exampleUnderDeno(folder);
+  expect(accuracy).toBeGreaterThan(0.5);
+  expect(await exampleInVite(folder, "build")).toBeCloseTo(accuracy, 1);
+});
+
+test("a script gives arrays, takes checkpoints and resumes from one", async () => {
+  const script = `import { Linear, train } from "shoal-webgpu";
+    const labels = Array.from({ length: 40 }, (_, index) => index % 2);
+    const data = { shape: [1, 1, 2], train: { images: Uint8Array.from(labels.flatMap((label) => [255 * label, 9])), labels } };
+    const options = { model: new Linear(2, 2), data, steps: 20, lr: 0.5, checkpointEvery: 10 };
+    const kept = [];
+    const whole = await train({ ...options, onCheckpoint: (blob) => void kept.push(blob) });
+    const steps = [];
+    const resumed = await train({ data, resume: kept[1], onEvent: ({ event, step }) => event === "resume" && steps.push(step) });
+    const refusal = await train({ epoch: 1 }).catch(({ name }) => name);
+    console.log(JSON.stringify([whole.accuracy, resumed.loss === whole.loss, steps, refusal]));`;
+  writeFileSync(join(folder, "arrays.js"), script);
+  const { stdout, stderr } = await installedShoal(folder, "run arrays.js").finished;
+  expect([stdout, stderr]).toEqual(['[1,true,[10],"InputError"]\n', ""]);
+});
+
+test("the types accept what is right, and refuse what is wrong", async () => {
+  const source = `import { allReduce, federate, type Module } from "shoal-webgpu";
+    const model: Module = { inputShape: [784], forward: (x, layers, { relu }) => relu(layers.linear("fc", x, 10)) };
+    const accuracy: number | undefined = (await federate({ model, rounds: 2, partition: "iid" })).accuracy;
+    await allReduce(Float32Array.of(accuracy ?? 0), { op: "average" });
+    await federate({ partition: "nonesuch" });`;
+  writeFileSync(join(folder, "typed.ts"), source);
+  const tsc = [
+    process.execPath,
+    join(ROOT, "node_modules/typescript/bin/tsc"),
+    "--noEmit",
+    "--strict",
+    "--pretty",
+    "false",
+  ];
+  const { stdout } = await start([...tsc, "--module", "nodenext", "--skipLibCheck", "typed.ts"], { cwd: folder })
+    .finished;
+  expect(stdout.trim().split("\n")).toEqual([expect.stringMatching(/^typed.ts\(5,.*"nonesuch"/)]);
+});

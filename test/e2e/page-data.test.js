@@ -1,0 +1,90 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { shoal } from "../support/cli.js";
+import { unzipped } from "../support/data.js";
+import { folderOf } from "../support/files.js";
+import { fixturePath } from "../support/oracle.js";
+import { drop, expectAccessible, press, saved, shows, textOf, usePage } from "../support/page.js";
+
+const open = usePage();
+const LINK = "#v=1&preset=quick&arch=lenet&clients=3&workers=1&rounds=4&trainLimit=90&testLimit=20&algorithm=scaffold";
+
+async function stepTo(page, round) {
+  await press(page, "#step");
+  await shows(page, "#status", `Paused before round ${round + 1}`);
+}
+
+test("a folder that is dropped is previewed, and a zip of pictures trains", async () => {
+  const page = await open({ link: "#v=1&preset=quick-iid&arch=lenet&clients=2&workers=1&rounds=1" });
+  await drop(page, folderOf({ "notes.csv": "label,a1,a2,a3,a4\n<b>,1,2,x,4\n<i>,1,2,3,4" }));
+  await shows(page, "#own-data .problem", "notes.csv");
+  await drop(page, folderOf(await unzipped("pictures.zip")));
+  await shows(page, "#data-summary", "6 training and 3 test images, 32×32×3, in 3 classes");
+  expect(await page.$$eval("#own-data li b", (all) => all.map(({ textContent }) => textContent))).toEqual([
+    "café",
+    "cat",
+    "train",
+  ]);
+  await expectAccessible(page);
+  await drop(page, fixturePath("forms/mixed.zip"));
+  await shows(page, "#own-data .notice", "scaled and cropped to 16×16");
+  await press(page, "#start");
+  await shows(page, "#status", "Finished");
+  expect(await textOf(page, "#run")).toContain("mixed.zip, 8 training images");
+});
+
+test("a run whose tab is closed is resumed, here or under Deno, and by one tab at a time", async () => {
+  const first = await open({ link: LINK });
+  const another = async () => {
+    const page = await first.browserContext().newPage();
+    await page.goto(first.url().split("#")[0]);
+    await page.waitForSelector("#start:enabled");
+    return page;
+  };
+  await stepTo(first, 1);
+  await stepTo(first, 2);
+  const second = await another();
+  expect(await second.$("#unfinished")).toBeNull();
+  const address = first.url();
+  await first.close();
+
+  await second.reload();
+  await second.waitForSelector("#unfinished");
+  const folder = folderOf();
+  writeFileSync(join(folder, "checkpoint-000002.shoal"), await saved(second, "#unfinished .save-checkpoint"));
+  await press(second, "#unfinished .resume");
+  await shows(second, "#status", "Finished");
+  const outcomeOf = async (page) => {
+    await press(page, "#export summary");
+    const { events } = JSON.parse(await saved(page, "#save-record"));
+    const of = (name) => events.filter(({ event }) => event === name);
+    return {
+      losses: of("round").map(({ loss }) => loss),
+      resumed: of("resume"),
+      weights: (await saved(page, "#save-weights")).toString("base64"),
+    };
+  };
+  const resumed = await outcomeOf(second);
+  expect(resumed.resumed).toEqual([{ event: "resume", round: expect.toBeOneOf([1, 2]) }]);
+
+  await second.goto(address);
+  await press(second, "#start");
+  await shows(second, "#status", "Round");
+  await shows(second, "#status", "Finished");
+  expect(await outcomeOf(second)).toEqual({ ...resumed, resumed: [] });
+
+  const { events } = await shoal("federate --json --resume", [folder]);
+  expect(events.at(-1).loss).toBeCloseTo(resumed.losses[3], 3);
+});
+
+test("a checkpoint from Deno goes on in the page, which says when its storage is full", async () => {
+  const page = await open();
+  const session = await page.createCDPSession();
+  await session.send("Storage.overrideQuotaForOrigin", { origin: new URL(page.url()).origin, quotaSize: 1 });
+  await drop(page, "test/stored/format-1/train.shoal");
+  await shows(page, "#status", "Finished");
+  expect(await textOf(page, "#run")).toMatch(/was not written. This browser's storage is full/);
+  const { train } = JSON.parse(readFileSync("test/stored/format-1/resumed.json", "utf8"));
+  expect(await textOf(page, ".figures")).toContain(train.toFixed(3));
+});

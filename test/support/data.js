@@ -1,0 +1,31 @@
+import { readFileSync } from "node:fs";
+import { packTar } from "modern-tar";
+import { expect } from "vitest";
+import { inMemory } from "../../src/core/files.ts";
+import { listZip } from "../../src/data/archives.ts";
+import { loadDataset } from "../../src/data/load.ts";
+import { fixturePath } from "./oracle.js";
+
+export const fileOf = (path, contents) => inMemory(path, Uint8Array.from(Buffer.from(contents)));
+
+/** `files` has the contents of each, by its path in a folder named "data". */
+export function load(files, settings) {
+  return loadDataset(
+    { name: "data", files: Object.entries(files).map(([path, bytes]) => fileOf(`data/${path}`, bytes)) },
+    settings,
+  );
+}
+
+export const mapFiles = (files, change) => Object.fromEntries(Object.entries(files).map(change));
+export const refusal = (message) => ({ name: "InputError", message: expect.stringMatching(message) });
+export const form = (name) => ({ [name]: readFileSync(fixturePath(`forms/${name}`)) });
+
+/** The files in one of the zipped forms. */
+export async function unzipped(name) {
+  const entries = await listZip(fileOf("", form(name)[name]));
+  return Object.fromEntries(await Promise.all(entries.map(async (file) => [file.path.slice(1), await file.read()])));
+}
+
+export function tar(files) {
+  return packTar(Object.entries(files).map(([name, body]) => ({ header: { name, size: body.length }, body })));
+}

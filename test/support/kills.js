@@ -1,0 +1,51 @@
+// Kills a run again and again, resuming it each time.
+
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { startDirectly } from "./cli.js";
+
+const DATA = "--train-limit 190 --test-limit 20";
+const FEDERATION = `federate ${DATA} --clients 4 --num-selected 3 --batch-size 16`;
+
+/** Each is followed by its length, in rounds or epochs. */
+export const RESUMABLE = {
+  FedAvg: `${FEDERATION} --arch lenet --dp-clip 1 --dp-noise 0.1 --rounds`,
+  SCAFFOLD: `${FEDERATION} --arch lenet --algorithm scaffold --state-budget 0.4 --rounds`,
+  FedGKT: `${FEDERATION} --algorithm fedgkt --server-patience 0 --rounds`,
+  DDP: `train ${DATA} --ranks 3 --batch-size 8 --optimizer adam --schedule cosine --broadcast-buffers 0 --checkpoint-every 3 --print-every 1 --epochs`,
+};
+
+/** What a run's folder holds, apart from timings and from what says that it was resumed. */
+export function resultIn(folder) {
+  const { events } = JSON.parse(readFileSync(join(folder, "run.json"), "utf8"));
+  const measured = events.filter(({ event }) => ["baseline", "round", "step", "epoch", "done"].includes(event));
+  return {
+    events: measured.map(({ seconds, overheadSeconds, communication, ...rest }) => rest),
+    weights: readFileSync(join(folder, "model.safetensors")).toString("base64"),
+  };
+}
+
+const placeOf = (event) => event?.round ?? event?.step ?? 0;
+
+/**
+ * Each kill comes one of `delaysMs` after the first new checkpoint. Returns, for each sitting after a kill, the last
+ * checkpoint that was reported before it and where it resumed.
+ */
+export async function runWithKills(line, folder, delaysMs) {
+  const resumptions = [];
+  let saved;
+  for (const delay of [...delaysMs, undefined]) {
+    const run = await startDirectly(line, "--json --out", [folder], saved === undefined ? [] : "--resume");
+    if (delay !== undefined) {
+      await run.printed(/"saved","\w+":[1-9]/);
+      await sleep(delay);
+      run.child.kill("SIGKILL");
+    }
+    const { code, stderr, of } = await run.finished;
+    if (code !== (delay === undefined ? 0 : "SIGKILL")) throw new Error(`It ended with ${code}. ${stderr}`);
+    if (saved !== undefined) resumptions.push({ saved, resumed: placeOf(of("resume")[0]) });
+    saved = placeOf(of("saved").at(-1));
+  }
+  return resumptions;
+}

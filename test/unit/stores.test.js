@@ -1,0 +1,106 @@
+// Downloads against a loopback server, and the checkpoint's container.
+
+import { createHash } from "node:crypto";
+import { createServer } from "node:http";
+import fc from "fast-check";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { concatenate, inMemory } from "../../src/core/files.ts";
+import { download } from "../../src/data/download.ts";
+import { CheckpointFile, encodeCheckpoint } from "../../src/train/checkpoints/file.ts";
+import { PassingStore } from "../../src/train/checkpoints/store.ts";
+import { refusal } from "../support/data.js";
+
+function memoryDownloads() {
+  const files = new Map();
+  return {
+    files,
+    mirrorOf: (url) => url,
+    find: async (name) => (files.has(name) ? inMemory(name, files.get(name)) : undefined),
+    async append(name, kept, chunks) {
+      files.set(name, (files.get(name) ?? new Uint8Array()).subarray(0, kept));
+      for await (const chunk of chunks) files.set(name, concatenate([files.get(name), chunk]));
+    },
+    rename: async (from, to) => files.set(to, files.get(from)).delete(from),
+    remove: async (name) => files.delete(name),
+    exclusively: (_, work) => work(),
+  };
+}
+
+describe("a download", () => {
+  const body = Buffer.from(Array.from({ length: 3000 }, (_, index) => index % 251));
+  const sha256 = createHash("sha256").update(body).digest("hex");
+
+  async function fetchFrom(answer) {
+    const starts = [];
+    const server = createServer((request, response) => {
+      starts.push(Number(/\d+/.exec(request.headers.range)?.[0] ?? 0));
+      answer(starts.at(-1), response, starts.length);
+    });
+    await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+    onTestFinished(() => server.close());
+    const downloads = memoryDownloads();
+    const wanted = { url: `http://127.0.0.1:${server.address().port}/a`, name: "a", sha256 };
+    return {
+      starts,
+      downloads,
+      get: () => download(downloads, wanted, { signal: new AbortController().signal, onProgress() {} }),
+    };
+  }
+
+  function sendPart(response, status, start, end) {
+    response.writeHead(status, { "Content-Length": body.length - start }).write(body.subarray(start, end));
+    if (end < body.length) setTimeout(() => response.destroy(), 100);
+    else response.end();
+  }
+
+  test("that is cut goes on from where it stopped, and is fetched once", async () => {
+    const { starts, get } = await fetchFrom((start, response) =>
+      sendPart(response, start ? 206 : 200, start, start + 1000),
+    );
+    await get();
+    expect([Buffer.from(await (await get()).read()), starts]).toEqual([body, [0, 1000, 2000]]);
+  });
+
+  test("starts again where the server knows no ranges", async () => {
+    const { get } = await fetchFrom((_, response, count) => sendPart(response, 200, 0, count > 1 ? 3000 : 500));
+    expect(Buffer.from(await (await get()).read())).toEqual(body);
+  });
+
+  test("that is always cut is given up, and does not pass for whole", async () => {
+    const { get, downloads } = await fetchFrom((_, response) => sendPart(response, 200, 0, 500));
+    await expect(get()).rejects.toMatchObject(refusal(/connection was cut after 500 B/));
+    expect([...downloads.files.keys()]).toEqual(["a.part"]);
+  });
+});
+
+describe("a checkpoint", () => {
+  test("that spills to storage reads back whole", async () => {
+    const spilled = new Map();
+    const scratch = {
+      write: async (key, bytes) => spilled.set(key, bytes.slice().buffer),
+      read: async (key) => spilled.get(key),
+    };
+    const store = new PassingStore({ openScratch: async () => scratch });
+    const large = new Float32Array(18e6).fill(3, 17e6);
+    await store.write(
+      encodeCheckpoint({ a: 1 }, [
+        ["odd", Uint8Array.of(1)],
+        ["large", large],
+      ]),
+    );
+    const file = await CheckpointFile.open((await store.list())[0]);
+    const read = await file.floats("large");
+    expect([file.facts, read.length, read.indexOf(3), read.at(-1), spilled.size]).toEqual([{ a: 1 }, 18e6, 17e6, 3, 3]);
+  });
+
+  test("that is cut or changed anywhere is found damaged", async () => {
+    const chunks = [];
+    for await (const chunk of encodeCheckpoint({ a: 1 }, [["b", Float32Array.of(1, 2)]])) chunks.push(chunk);
+    const whole = concatenate(chunks);
+    const property = fc.asyncProperty(fc.nat(whole.length - 1), fc.nat(255), async (at, flip) => {
+      const bytes = flip === 0 ? whole.subarray(0, at) : whole.with(at, whole[at] ^ flip);
+      await expect(CheckpointFile.open(inMemory("c", bytes))).rejects.toMatchObject(refusal(/checkpoint c is damaged/));
+    });
+    await fc.assert(property, { seed: 1, numRuns: 400 });
+  });
+});
