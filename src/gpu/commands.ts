@@ -1,4 +1,5 @@
 import { MIB, roundUp, sum } from "../core/math.ts";
+import { withDeadline } from "../core/time.ts";
 
 /** Host bytes and the place in a GPU buffer that they go to or come from. */
 export interface Transfer {
@@ -15,6 +16,7 @@ export interface StreamSettings {
   checkHealth(): void;
 }
 
+const LOSS_NOTICE_MS = 1000;
 const MAX_IN_FLIGHT = 2;
 export const STAGING_BYTES = 4 * MIB;
 const MAX_READBACK_BYTES = 64 * MIB;
@@ -149,8 +151,12 @@ export class CommandStream {
     size: number,
     parts: { bytes: Uint8Array; start: number }[],
   ): Promise<void> {
-    await readback.mapAsync(GPUMapMode.READ, 0, size).finally(this.settings.checkHealth);
-    const mapped = new Uint8Array(readback.getMappedRange(0, size));
+    const mapped = await readback
+      .mapAsync(GPUMapMode.READ, 0, size)
+      .then(() => new Uint8Array(readback.getMappedRange(0, size)))
+      // Chromium fails the map before it says that the device is lost.
+      .catch((error) => withDeadline(this.device.lost, LOSS_NOTICE_MS).then(() => Promise.reject(error)))
+      .finally(this.settings.checkHealth);
     for (const { bytes, start } of parts) bytes.set(mapped.subarray(start, start + bytes.length));
     readback.unmap();
     this.idleReadbacks.push(readback);

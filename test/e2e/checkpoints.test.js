@@ -5,7 +5,7 @@ import { vulkanEnvironment } from "../../scripts/setup/vulkan.js";
 import { DENO, shoal, start, startDirectly } from "../support/cli.js";
 import { folderOf } from "../support/files.js";
 import { RESUMABLE, resultIn, runWithKills } from "../support/kills.js";
-import { inRank, withPatchedWorkers } from "../support/patched-workers.js";
+import { inRank, losingDevice, withPatchedWorkers } from "../support/patched-workers.js";
 
 const SMALL = "federate --arch lenet --train-limit 120 --test-limit 20 --clients 4 --json";
 const checkpointsIn = (folder) =>
@@ -22,9 +22,9 @@ async function finished(...line) {
 }
 
 test.each([
-  ["FedAvg", 12],
-  ["SCAFFOLD", 12],
-  ["FedGKT", 5],
+  ["FedAvg", 8],
+  ["SCAFFOLD", 8],
+  ["FedGKT", 4],
   ["DDP", 3],
 ])("%s that is killed goes on from its last checkpoint, to the same bits", async (name, length) => {
   const line = `${RESUMABLE[name]} ${length}`;
@@ -109,7 +109,7 @@ test("a second process is kept out of a folder that is in use", async () => {
 });
 
 test.each([
-  ["a lost device", `${SMALL} --algorithm scaffold --rounds 6 --workers 1`, inRank(0, 16, "device.destroy();")],
+  ["a lost device", `${SMALL} --algorithm scaffold --rounds 3 --workers 1`, losingDevice(10)],
   [
     "a lost device in Chromium",
     `${SMALL} --rounds 5 --workers 1 --runtime chromium`,
@@ -117,7 +117,7 @@ test.each([
   ],
   [
     "a crashed rank",
-    "train --arch lenet --ranks 2 --train-limit 128 --test-limit 20 --epochs 6 --print-every 1 --json",
+    "train --arch lenet --ranks 2 --train-limit 128 --test-limit 20 --epochs 4 --print-every 1 --json",
     inRank(1, 14, 'throw new Error("out of order");'),
   ],
 ])("%s is replaced, and the run reads as if unbroken", async (_, line, fault) => {

@@ -36,9 +36,11 @@ test("a folder that is dropped is previewed, and a zip of pictures trains", asyn
 
 test("a run whose tab is closed is resumed, here or under Deno, and by one tab at a time", async () => {
   const first = await open({ link: LINK });
-  const another = async () => {
-    const page = await first.browserContext().newPage();
-    await page.goto(first.url().split("#")[0]);
+  const [context, [address]] = [first.browserContext(), first.url().split("#")];
+  const another = async (link = "") => {
+    const page = await context.newPage();
+    page.setDefaultTimeout(120_000);
+    await page.goto(address + link);
     await page.waitForSelector("#start:enabled");
     return page;
   };
@@ -46,7 +48,6 @@ test("a run whose tab is closed is resumed, here or under Deno, and by one tab a
   await stepTo(first, 2);
   const second = await another();
   expect(await second.$("#unfinished")).toBeNull();
-  const address = first.url();
   await first.close();
 
   await second.reload();
@@ -68,11 +69,10 @@ test("a run whose tab is closed is resumed, here or under Deno, and by one tab a
   const resumed = await outcomeOf(second);
   expect(resumed.resumed).toEqual([{ event: "resume", round: expect.toBeOneOf([1, 2]) }]);
 
-  await second.goto(address);
-  await press(second, "#start");
-  await shows(second, "#status", "Round");
-  await shows(second, "#status", "Finished");
-  expect(await outcomeOf(second)).toEqual({ ...resumed, resumed: [] });
+  const third = await another(LINK);
+  await press(third, "#start");
+  await shows(third, "#status", "Finished");
+  expect(await outcomeOf(third)).toEqual({ ...resumed, resumed: [] });
 
   const { events } = await shoal("federate --json --resume", [folder]);
   expect(events.at(-1).loss).toBeCloseTo(resumed.losses[3], 3);

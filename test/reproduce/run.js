@@ -9,6 +9,7 @@ import { openRuntime, RUNTIMES } from "../support/runtimes.js";
 import { checkVariant } from "../support/variants.js";
 import { check, run } from "./check.js";
 import { lessons, record } from "./lessons.js";
+import { bombs, install, kills, scale, soak } from "./sturdiness.js";
 
 const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const mean = (values) => values.reduce((a, b) => a + b) / values.length;
@@ -21,6 +22,11 @@ function dataPath(path) {
 const JOBS = {
   lessons,
   record,
+  kills,
+  bombs,
+  scale,
+  soak,
+  install,
 
   async quick() {
     for (const runtime of ["deno", "chromium"]) {

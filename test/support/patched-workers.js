@@ -25,15 +25,21 @@ export async function withPatchedWorkers(patch, ...line) {
   return result;
 }
 
-/** A patch that runs `action` in one rank alone, at its nth submission, while the others wait for it. It can use `device`. */
+/** A patch that runs `action` in one rank alone, at its nth submission, while the others wait for it. */
 export function inRank(rank, nth, action) {
-  return `let rank, device, submissions = 0;
+  return `let rank, submissions = 0;
     addEventListener("message", ({ data }) => { rank ??= data.argumentList?.[0]?.value?.rank; });
-    const { requestDevice } = GPUAdapter.prototype;
-    GPUAdapter.prototype.requestDevice = async function (settings) { return (device = await requestDevice.call(this, settings)); };
     const { submit } = GPUQueue.prototype;
     GPUQueue.prototype.submit = function (buffers) {
       if (rank === ${rank} && ++submissions === ${nth}) { ${action} }
       return submit.call(this, buffers);
     };`;
+}
+
+/** A patch that destroys a worker's device as its nth client begins. */
+export function losingDevice(nth) {
+  return `let device, clients = 0;
+    const { requestDevice } = GPUAdapter.prototype;
+    GPUAdapter.prototype.requestDevice = async function (settings) { return (device = await requestDevice.call(this, settings)); };
+    addEventListener("message", ({ data }) => data.path?.[0] === "startClient" && ++clients === ${nth} && device.destroy());`;
 }

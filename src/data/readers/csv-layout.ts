@@ -46,8 +46,10 @@ function isNumberedHeader({ cells }: Row): boolean {
 export function layoutOf(path: string, rows: Row[]): Layout {
   const start = rows.findIndex((row) => isData(row) && !isNumberedHeader(row));
   if (start < 0) throw new InputError(`${path} has no rows of pixels. A row is a label and a number for each pixel.`);
-  const { line: firstLine, cells } = rows[start];
-  const above = rows.slice(0, start).findLast((row) => row.cells.length >= Math.max(2, cells.length / 2));
+  const { line, cells } = rows[start];
+  const wide = rows.slice(0, start).filter((row) => row.cells.length >= Math.max(2, cells.length / 2));
+  const above = wide.findLast(isNumberedHeader) ?? wide.at(-1);
+  const firstLine = above ? above.line + 1 : line;
   const width = above?.cells.length ?? cells.length;
   const packed = cells.some(isPacked);
   const names = above?.cells.map((name) => name.trim()) ?? [];

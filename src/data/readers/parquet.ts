@@ -1,7 +1,7 @@
 // Hugging Face's image datasets: a column of encoded pictures and one of labels, whose names are in the metadata.
 // hyparquet trusts the counts in a file, and loops for minutes on a damaged one. So it runs in a worker, with a deadline.
 
-import { proxy, type Remote, wrap } from "comlink";
+import { proxy, wrap } from "comlink";
 import { InputError, RunError } from "../../core/errors.ts";
 import { blaming, inMemory } from "../../core/files.ts";
 import { LIMITS, requireWithin } from "../../core/limits.ts";
