@@ -6,6 +6,9 @@ const SOURCES = [
   "src",
   "shaders",
   "public",
+  // The page trains a language model on them.
+  "docs",
+  "README.md",
   "index.html",
   "vite.config.js",
   "scripts/service-worker.js",

@@ -1,6 +1,6 @@
 // C[m, n] = Σₖ A[m, k] · B[k, n], where A and B are views of tensors and are never written out: an implicit GEMM.
 //
-// A direction (forward.wgsl, input-gradient.wgsl, weight-gradient.wgsl or dense.wgsl) says where the elements live:
+// A direction (forward.wgsl, input-gradient.wgsl, weight-gradient.wgsl, dense.wgsl or strided.wgsl) places the elements:
 //   A[m, k] = readA(rowPlace(m) + depthPlaceA(k))        B[k, n] = readB(depthPlaceB(k) + columnPlace(n))
 // A schedule (register.wgsl, quad.wgsl or workgroup.wgsl) says which thread multiplies what.
 // This file stands between them and moves 4×4 blocks. A matrix product is a 1×1 convolution of a 1×1 image.
@@ -30,6 +30,12 @@ struct Params {
   sliceDepth: i32,
   rowTiles: i32,
   columnTiles: i32,
+#if strided
+  heads: i32,
+  aOffset: i32, aSample: i32, aHead: i32, aRow: i32,
+  bOffset: i32, bSample: i32, bHead: i32, bRow: i32,
+  cOffset: i32, cSample: i32, cHead: i32, cRow: i32,
+#end
 }
 
 #input a

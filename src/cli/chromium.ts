@@ -1,11 +1,14 @@
 import type { Browser, Page } from "puppeteer-core";
 import { InputError, messageOf, RunError } from "../core/errors.ts";
-import type { Emit } from "../core/events.ts";
+import type { DoneEvent, Emit } from "../core/events.ts";
 import { chunksIn } from "../core/files.ts";
 import type { Cache, Source, SourceFile } from "../core/platform.ts";
+import type { Watcher } from "../data/download.ts";
 import type { LoadSettings } from "../data/load.ts";
 import { namedOrSample } from "../data/named.ts";
 import type { Answer, Inspection, PageDriver, RemoteFile, RemoteSource } from "../experiment/driver.ts";
+import type { LanguageExperiment } from "../experiment/language/options.ts";
+import { type LanguageContext, watcherOf } from "../experiment/language/setting.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import type { Outcome, RunContext } from "../experiment/runner.ts";
 import type { AdapterDetails } from "../gpu/adapter.ts";
@@ -74,7 +77,6 @@ export class Chromium {
     const { data, arrays: _, algorithmUrl, ...files } = inputs;
     const { store, identity, from } = keeping;
     const source = data ?? (await this.downloaded(experiment, { platform, signal, emit }));
-    const stop = (): void => void this.page?.evaluate("shoalDriver.stop()").catch(() => {});
     const answer = this.call("run", {
       experiment,
       data: source && this.offerSource(source),
@@ -87,9 +89,34 @@ export class Chromium {
       identity,
       resume: from && this.offer(from.contents.file),
     });
-    signal.addEventListener("abort", stop);
-    if (signal.aborted) stop();
+    this.stopOn(signal);
     return { ...(await answer), safetensors: () => this.fetchWeights() };
+  }
+
+  runLanguage(experiment: LanguageExperiment, context: LanguageContext): Promise<DoneEvent> {
+    const { origin, corpus, store, signal } = context;
+    const { checkpoint, folder, ...rest } = origin;
+    const offerLater = (open?: (watcher: Watcher) => Promise<Source>) =>
+      open &&
+      this.route(() =>
+        open(watcherOf(context)).then(
+          (source) => Response.json(this.offerSource(source)),
+          (error) => {
+            if (!signal.aborted) this.readFailure = error;
+            return Response.json({ error: messageOf(error) });
+          },
+        ),
+      );
+    const answer = this.call("runLanguage", {
+      ...rest,
+      experiment,
+      checkpoint: checkpoint && this.offer(checkpoint.contents.file),
+      folderUrl: offerLater(folder),
+      corpusUrl: offerLater(corpus),
+      checkpointsUrl: store && this.route((request) => this.answerFromStore(store, request)),
+    });
+    this.stopOn(signal);
+    return answer;
   }
 
   inspect(source: Source, settings: LoadSettings): Promise<Inspection> {
@@ -102,6 +129,12 @@ export class Chromium {
 
   async close(): Promise<void> {
     await this.browser?.close().catch(() => {});
+  }
+
+  private stopOn(signal: AbortSignal): void {
+    const stop = (): void => void this.page?.evaluate("shoalDriver.stop()").catch(() => {});
+    signal.addEventListener("abort", stop);
+    if (signal.aborted) stop();
   }
 
   private route(handler: (request: Request) => Promise<Response>): string {
@@ -173,5 +206,15 @@ export class Chromium {
     const answer = await Promise.race([this.crashed, evaluation]);
     if ("error" in answer) throw this.readFailure ?? Object.assign(new Error(), answer.error);
     return answer.value;
+  }
+}
+
+export async function withChromium<T>(emit: Emit, work: (chromium: Chromium) => Promise<T>): Promise<T> {
+  const chromium = new Chromium();
+  try {
+    await chromium.open(emit);
+    return await work(chromium);
+  } finally {
+    await chromium.close();
   }
 }

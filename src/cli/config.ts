@@ -46,7 +46,8 @@ function wordFor(path: string, command: CliCommand, key: string, value: unknown)
     text !== "" &&
     !isAbsolute(text) &&
     !/^\w+:\/\//.test(text) &&
-    !(spelled === "--resume" && BOOLEAN_WORD.test(text));
+    !(spelled === "--resume" && BOOLEAN_WORD.test(text)) &&
+    !(spelled === "--restore-from" && /^(latest|fresh)$/.test(text));
   return `${spelled}=${relative ? join(dirname(path), text) : text}`;
 }
 

@@ -1,5 +1,6 @@
 // The flags of each command: the experiment's options, and those that only the command line has.
 
+import { LANGUAGE_GROUPS, type LanguageCommand } from "../experiment/language/options.ts";
 import type { Command, Option } from "../experiment/option.ts";
 import { boolean, choice, fraction, integer, keyOf, path, text } from "../experiment/option-types.ts";
 import { COMMAND_DEFAULTS, groupsFor, OPTIONS } from "../experiment/options.ts";
@@ -7,8 +8,8 @@ import { PRESETS } from "../experiment/presets.ts";
 
 export type Flag = Pick<Option, "type" | "help"> & {
   default?: unknown;
-  /** It may stand without a value, as a boolean does. */
-  bare?: boolean;
+  /** Its value where it stands without one, as a boolean may. */
+  bare?: string;
 };
 
 export const CLI_FLAGS = {
@@ -27,7 +28,7 @@ export const CLI_FLAGS = {
   },
   resume: {
     type: path,
-    bare: true,
+    bare: "true",
     help: "Go on from the last checkpoint in --out; or from this run folder or checkpoint.",
   },
   modelDir: {
@@ -92,11 +93,16 @@ export interface FlagGroup {
 export interface CommandSpec {
   summary: string;
   argument?: string;
+  /** The argument may be left out. */
+  optional?: boolean;
   groups: FlagGroup[];
 }
 
+/** The title of the flags that are no options of an experiment. */
+export const OWN_GROUP = "Command line";
+
 function own(...names: (keyof typeof CLI_FLAGS)[]): FlagGroup {
-  return { title: "Command line", flags: Object.fromEntries(names.map((name) => [name, CLI_FLAGS[name]])) };
+  return { title: OWN_GROUP, flags: Object.fromEntries(names.map((name) => [name, CLI_FLAGS[name]])) };
 }
 
 function experimentGroups(command: Command): FlagGroup[] {
@@ -107,6 +113,17 @@ function experimentGroups(command: Command): FlagGroup[] {
     ]);
     return { title, flags: Object.fromEntries(flags) };
   });
+}
+
+function languageGroups(command: LanguageCommand): FlagGroup[] {
+  const groups = Object.entries(LANGUAGE_GROUPS[command]).map(
+    ([title, flags]): FlagGroup => ({ title, flags: { ...flags } }),
+  );
+  // A script's unset variable leaves the flag with no value.
+  for (const { flags } of groups)
+    if (flags.reportingConfig) flags.reportingConfig = { ...flags.reportingConfig, bare: "" };
+  const out = { type: path, help: "The run's folder, in place of --checkpoint-dir and --run-name." };
+  return [...groups, { title: OWN_GROUP, flags: { out, ...own("config", "runtime", "json", "stack").flags } }];
 }
 
 const training = own(
@@ -146,6 +163,14 @@ export const COMMAND_SPECS = {
       own("preset", "config", "runtime", "noCuda", "eager", "out", "json", "stack"),
     ],
   },
+  finetune: {
+    summary: "Fine-tune GPT-2 on text, or train a small model on it from scratch.",
+    argument: "dataset",
+    optional: true,
+    groups: languageGroups("finetune"),
+  },
+  generate: { summary: "Write text with a fine-tuned or a base model.", groups: languageGroups("generate") },
+  list_models: { summary: "List the language models.", groups: [own("json", "stack")] },
   run: {
     summary: "Start a script of your own as several ranks. Words after the script are its own.",
     argument: "script",

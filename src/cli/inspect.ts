@@ -5,13 +5,15 @@ import type { Source } from "../core/platform.ts";
 import { describeDataset } from "../data/dataset.ts";
 import { type LoadSettings, loadDataset } from "../data/load.ts";
 import { decodeSafetensors, isSafetensors } from "../data/safetensors.ts";
-import { type Checkpoint, newestSound, openCheckpoint } from "../experiment/checkpoint.ts";
+import { type Checkpoint, checkpointOf, newestSound } from "../experiment/checkpoint.ts";
 import type { Inspection } from "../experiment/driver.ts";
+import { type LanguageCheckpoint, languageCheckpointOf } from "../language/checkpoint.ts";
 import { denoPlatform } from "../platform/deno.ts";
 import { DiskCheckpoints } from "../platform/deno-checkpoints.ts";
 import { diskSource } from "../platform/deno-files.ts";
-import { isCheckpoint } from "../train/checkpoints/file.ts";
-import { Chromium } from "./chromium.ts";
+import { CheckpointFile, isCheckpoint } from "../train/checkpoints/file.ts";
+import { withChromium } from "./chromium.ts";
+import { checkpointsIn } from "./language/run-folder.ts";
 import { print, printError } from "./output.ts";
 import type { Invocation } from "./parse.ts";
 import { printEvents } from "./report-events.ts";
@@ -52,18 +54,22 @@ function inspectRun(invocation: Invocation, checkpoint: Checkpoint, warnings: ob
   print(`Begun ${record.startedAt}, on ${adapter}`);
 }
 
+function inspectLanguageRun(invocation: Invocation, checkpoint: LanguageCheckpoint, warnings: object[]): void {
+  const { command, step, options, config, adapter, contents } = checkpoint;
+  const { path, size } = contents.file;
+  if (invocation.flags.json)
+    printEvents(invocation, [...warnings, { event: "run", path, command, step, adapter, options, config }]);
+  else print(`${path}: ${formatBytes(size)}, a run of finetune with ${options.modelName}, at step ${step}`);
+}
+
 async function inspectData(source: Source, settings: LoadSettings, runtime?: string): Promise<Inspection> {
-  if (runtime !== "chromium") {
-    const dataset = await loadDataset(source, { ...settings, startWorker: denoPlatform.startWorker });
-    return { event: describeDataset(dataset), notes: dataset.notes };
-  }
-  const chromium = new Chromium();
-  try {
-    await chromium.open(() => {});
-    return await chromium.inspect(source, settings);
-  } finally {
-    await chromium.close();
-  }
+  if (runtime === "chromium")
+    return withChromium(
+      () => {},
+      (chromium) => chromium.inspect(source, settings),
+    );
+  const dataset = await loadDataset(source, { ...settings, startWorker: denoPlatform.startWorker });
+  return { event: describeDataset(dataset), notes: dataset.notes };
 }
 
 export async function inspect(invocation: Invocation): Promise<void> {
@@ -76,12 +82,11 @@ export async function inspect(invocation: Invocation): Promise<void> {
   if (only && (isSafetensors(await only.read(0, 16)) || only.path.endsWith(".safetensors")))
     return inspectWeights(invocation, only.path, await only.read());
   const alone = only && ((await isCheckpoint(only)) || only.path.endsWith(".shoal"));
-  const checkpoint = await newestSound(
-    alone ? [only] : given.dataset ? [] : await new DiskCheckpoints(path).list(),
-    openCheckpoint,
-    warn,
-  );
-  if (checkpoint) return inspectRun(invocation, checkpoint, warnings);
+  const kept = given.dataset ? [] : [...(await new DiskCheckpoints(path).list()), ...(await checkpointsIn(path))];
+  const contents = await newestSound(alone ? [only] : kept, CheckpointFile.open, warn);
+  const ofLanguage = contents && languageCheckpointOf(contents);
+  if (ofLanguage) return inspectLanguageRun(invocation, ofLanguage, warnings);
+  if (contents) return inspectRun(invocation, checkpointOf(contents), warnings);
 
   const settings = { expected: given.dataset, imageSize: given.imageSize } as LoadSettings;
   const { event, notes } = await inspectData(source, settings, flags.runtime);

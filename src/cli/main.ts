@@ -42,6 +42,9 @@ async function main([first = "help", ...rest]: string[]): Promise<number> {
     const { flags } = invocation;
     if (command === "serve") await serve(flags);
     else if (command === "inspect") await inspect(invocation);
+    else if (command === "finetune" || command === "generate")
+      return (await import("./language/commands.ts"))[command](invocation);
+    else if (command === "list_models") (await import("./language/commands.ts")).listModels(invocation);
     else if (command === "devices") await devices(invocation);
     else return runCommand(command, invocation, flags.json ? reportJson : new TextReporter().report);
   }

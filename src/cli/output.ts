@@ -17,7 +17,10 @@ function write(stream: typeof Deno.stdout, text: string): void {
 
 /** File and class names are the user's text, and must not drive the terminal. */
 function printable(text: string): string {
-  return text.replace(/(?!\n)\p{Cc}/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return text.replace(
+    /(?![\n\t])\p{Cc}/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 let statusShown = false;

@@ -6,7 +6,7 @@ import { BOOLEAN_WORD } from "../experiment/option-types.ts";
 import { flagOf } from "../experiment/options.ts";
 import { parseValue } from "../experiment/resolve.ts";
 import { ADVICE, type Alias, aliasOf } from "./aliases.ts";
-import { CLI_FLAGS, type CliCommand, type CliFlags, COMMAND_SPECS, type CommandSpec, type Flag } from "./flags.ts";
+import { type CliCommand, type CliFlags, COMMAND_SPECS, type CommandSpec, type Flag, OWN_GROUP } from "./flags.ts";
 
 export interface Invocation {
   command: CliCommand;
@@ -26,12 +26,18 @@ export function helpText(command?: CliCommand): string {
   const program = new Command("shoal")
     .description("Train neural networks on WebGPU, across federated clients or data-parallel ranks.")
     .version(VERSION, "--version");
-  const commands = Object.entries<CommandSpec>(COMMAND_SPECS).map(([name, { summary, argument, groups }]) => {
-    const subcommand = program.command(argument ? `${name} <${argument}>` : name).description(summary);
+  const commands = Object.entries<CommandSpec>(COMMAND_SPECS).map(([name, { summary, argument, optional, groups }]) => {
+    const subcommand = program
+      .command(argument ? `${name} ${optional ? `[${argument}]` : `<${argument}>`}` : name)
+      .description(summary);
     for (const { title, flags } of groups) {
       for (const [key, flag] of Object.entries(flags)) {
         const value =
-          flag.type.kind === "boolean" ? "[0|1]" : flag.bare ? `[${flag.type.kind}]` : `<${flag.type.kind}>`;
+          flag.type.kind === "boolean"
+            ? "[0|1]"
+            : flag.bare !== undefined
+              ? `[${flag.type.kind}]`
+              : `<${flag.type.kind}>`;
         subcommand.addOption(new Option(`${flagOf(key)} ${value}`, describe(flag)).helpGroup(`${title}:`));
       }
     }
@@ -42,17 +48,18 @@ export function helpText(command?: CliCommand): string {
 
 export function parseCommand(word: string): CliCommand {
   const names = Object.keys(COMMAND_SPECS) as CliCommand[];
-  const command = names.find((name) => name === word);
+  const command = names.find((name) => name === word.replaceAll("-", "_"));
   if (command) return command;
   if (word.startsWith("-")) throw new InputError(`Give a command before ${word}: ${names.join(", ")}.`);
   throw new InputError(`There is no command "${word}". Did you mean ${closest(word, names)}?`);
 }
 
-export function flagsOf(command: CliCommand): Map<string, Flag & { name: string }> {
+export function flagsOf(command: CliCommand): Map<string, Flag & { name: string; own: boolean }> {
   const { groups }: CommandSpec = COMMAND_SPECS[command];
-  return new Map(
-    groups.flatMap(({ flags }) => Object.entries(flags)).map(([name, flag]) => [flagOf(name), { ...flag, name }]),
+  const entries = groups.flatMap(({ title, flags }) =>
+    Object.entries(flags).map(([name, flag]) => [flagOf(name), { ...flag, name, own: title === OWN_GROUP }] as const),
   );
+  return new Map(entries);
 }
 
 function adviceOn(unknown: string, command: CliCommand): string {
@@ -88,17 +95,17 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
 
     const type = alias.type ?? flag.type;
     const hasNext = words.length > 0 && !/^-(-|[a-z])/.test(words[0]);
-    const bare =
-      (type.kind === "boolean" || flag.bare) && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
-    const value = inline ?? (bare ? "true" : hasNext ? words.shift() : undefined);
+    const switched = type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
+    const value = inline ?? (switched ? "true" : hasNext ? words.shift() : flag.bare);
     if (value === undefined) throw new InputError(`${written} needs a value: ${type.expects}.`);
     const theirs = alias.type ? String(parseValue(spelled.slice(2), alias.type, value)) : value;
     if (alias.unset === theirs) continue;
     const parsed = parseValue<unknown>(flag.name, flag.type, alias.values?.[theirs] ?? theirs);
     if (flag.name === "adapter") invocation.flags.noCuda = false;
-    Object.assign(flag.name in CLI_FLAGS ? invocation.flags : invocation.given, { [flag.name]: parsed });
+    Object.assign(flag.own ? invocation.flags : invocation.given, { [flag.name]: parsed });
   }
   if (invocation.flags.noCuda) invocation.given.adapter = "software";
-  if (spec.argument && invocation.argument === undefined) throw new InputError(`${command} needs a ${spec.argument}.`);
+  if (spec.argument && !spec.optional && invocation.argument === undefined)
+    throw new InputError(`${command} needs a ${spec.argument}.`);
   return invocation;
 }

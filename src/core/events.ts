@@ -1,5 +1,7 @@
 // What a run reports. The page, the terminal, `--json` and the run store all read this one stream.
 
+import type { LanguageEvent, LossEvent } from "./language-events.ts";
+
 export interface AdapterSummary {
   name: string;
   /** It runs shaders on the CPU. */
@@ -188,6 +190,9 @@ export interface StepEvent {
   epochs?: number;
   imagesPerSecond?: number;
   penalisedLoss?: number;
+  /** From finetune: the time since training began, and the running mean of the losses that were reported. */
+  seconds?: number;
+  averageLoss?: number;
 }
 
 export interface EpochEvent extends Metrics {
@@ -333,6 +338,8 @@ export interface DoneEvent extends Partial<Metrics> {
   bestAccuracy?: number;
   rounds?: number;
   steps?: number;
+  /** From finetune, whose `loss` is the last step's. */
+  validationLoss?: number;
   /** The total over ranks, and 1.96 standard deviations of it. */
   imagesPerSecond?: number;
   imagesPerSecondSpread?: number;
@@ -362,6 +369,7 @@ export type RunEvent =
   | AllReduceEvent
   | SpanEvent
   | RegroupEvent
+  | LanguageEvent
   | SavedEvent
   | ResumeEvent
   | ArithmeticEvent
@@ -373,8 +381,8 @@ export type RunEvent =
   | ErrorEvent;
 
 /** Events for live displays, which are neither stored nor printed as JSON. */
-export function isTransient(event: RunEvent): event is ProgressEvent | SpanEvent {
-  return event.event === "progress" || event.event === "span";
+export function isTransient(event: RunEvent): event is ProgressEvent | SpanEvent | LossEvent {
+  return event.event === "progress" || event.event === "span" || event.event === "loss";
 }
 
 export type Emit = (event: RunEvent) => void;

@@ -54,3 +54,7 @@ export function describeTuning({ standard, winner, seconds, wrong }: TunedEvent)
   const faults = wrong.length > 0 ? `; wrong on this adapter: ${formatList(wrong)}` : "";
   return `${winner}, ${(1000 * seconds[winner]).toPrecision(3)} ms, ${gain}${faults}`;
 }
+
+export function describeWrongKernels(names: readonly string[]): string {
+  return `These kernels give wrong results on this adapter, so slower ones stand in: ${formatList(names)}.`;
+}

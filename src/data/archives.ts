@@ -25,14 +25,24 @@ export const isGzip = (head: Uint8Array): boolean => startsWith(head, "\x1f\x8b"
 export const isZip = (head: Uint8Array): boolean => startsWith(head, "PK\x03\x04") || startsWith(head, "PK\x05\x06");
 export const isTar = (head: Uint8Array): boolean => startsWith(head, "ustar", 257);
 
-/** The platform's decoder is used because it checks the CRC. */
+/** Both decoders check the CRC. Only Node's, which Deno has too, goes on past the first of several members. */
+function inflating(chunks: AsyncIterable<Bytes>): AsyncIterable<Bytes> {
+  const builtIn = globalThis.process?.getBuiltinModule;
+  if (!builtIn) return chunksIn(streamOf(chunks).pipeThrough(new DecompressionStream("gzip")));
+  return builtIn("node:stream").pipeline(
+    chunks,
+    builtIn("node:zlib").createGunzip({ chunkSize: 256 * 1024 }),
+    () => {},
+  );
+}
+
 export async function* gunzip(path: string, chunks: AsyncIterable<Bytes>): AsyncGenerator<Bytes> {
   async function* steps(): AsyncGenerator<Bytes> {
     for await (const chunk of chunks)
       for (let at = 0; at < chunk.length; at += INFLATE_STEP_BYTES) yield chunk.subarray(at, at + INFLATE_STEP_BYTES);
   }
   try {
-    yield* chunksIn(streamOf(steps()).pipeThrough(new DecompressionStream("gzip")));
+    for await (const chunk of inflating(steps())) yield new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.length);
   } catch (error) {
     throw error instanceof InputError ? error : damaged(path, "its gzip data is incomplete or fails its checksum");
   }

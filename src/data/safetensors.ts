@@ -2,9 +2,10 @@
 
 import * as v from "valibot";
 import { InputError } from "../core/errors.ts";
-import { damaged } from "../core/files.ts";
+import { concatenate, damaged } from "../core/files.ts";
 import { formatCount } from "../core/format.ts";
-import { product, roundUp, sum } from "../core/math.ts";
+import { product, roundUp } from "../core/math.ts";
+import type { SourceFile } from "../core/platform.ts";
 import { SCALAR_TYPES, type ScalarType, startsWith, viewOf } from "./scalars.ts";
 
 export interface StoredTensor {
@@ -42,43 +43,73 @@ function parseHeader(path: string, text: Uint8Array): v.InferOutput<typeof Heade
   }
 }
 
-export function decodeSafetensors(path: string, bytes: Uint8Array): Safetensors {
-  if (!isSafetensors(bytes)) {
+/** A tensor's place in its file. */
+export interface TensorEntry extends Omit<StoredTensor, "bytes"> {
+  start: number;
+  end: number;
+}
+
+/** `head` is the file's start, with at least all of its header. */
+function indexOf(
+  path: string,
+  head: Uint8Array,
+  size: number,
+): Pick<Safetensors, "metadata"> & { entries: Map<string, TensorEntry> } {
+  if (!isSafetensors(head)) {
     throw new InputError(
       `${path} is not a safetensors file. From PyTorch, write one with safetensors.torch.save_file.`,
     );
   }
-  const start = 8 + viewOf(bytes).getUint32(0, true);
-  if (start > bytes.length) throw damaged(path, "it ends within its header");
-  const { __metadata__: metadata, ...entries } = parseHeader(path, bytes.subarray(8, start));
-  const tensors = new Map<string, StoredTensor>();
-  for (const [name, { dtype, shape, data_offsets: offsets }] of Object.entries(entries)) {
-    const data = bytes.subarray(start + offsets[0], start + offsets[1]);
+  const first = 8 + viewOf(head).getUint32(0, true);
+  if (first > size) throw damaged(path, "it ends within its header");
+  const { __metadata__: metadata, ...stored } = parseHeader(path, head.subarray(8, first));
+  const entries = new Map<string, TensorEntry>();
+  for (const [name, { dtype, shape, data_offsets: offsets }] of Object.entries(stored)) {
+    const [start, end] = offsets.map((offset) => Math.min(size, first + offset));
     const needed = product(shape) * scalarTypeOf(path, name, dtype).bytes;
-    if (data.length !== needed)
-      throw damaged(path, `${name} has ${formatCount(data.length)} of ${formatCount(needed)} bytes`);
-    tensors.set(name, { dtype, shape, bytes: data });
+    if (end - start !== needed)
+      throw damaged(path, `${name} has ${formatCount(end - start)} of ${formatCount(needed)} bytes`);
+    entries.set(name, { dtype, shape, start, end });
   }
-  return { tensors, metadata };
+  return { entries, metadata };
+}
+
+/** For a file that is too large to read whole. */
+export async function listSafetensors(file: SourceFile): Promise<Map<string, TensorEntry>> {
+  const start = await file.read(0, 16);
+  const head = isSafetensors(start) ? await file.read(0, 8 + viewOf(start).getUint32(0, true)) : start;
+  return indexOf(file.path, head, file.size).entries;
+}
+
+export function decodeSafetensors(path: string, bytes: Uint8Array): Safetensors {
+  const { entries, metadata } = indexOf(path, bytes, bytes.length);
+  const tensors = [...entries].map(
+    ([name, { start, end, ...kind }]) => [name, { ...kind, bytes: bytes.subarray(start, end) }] as const,
+  );
+  return { tensors: new Map(tensors), metadata };
+}
+
+/** All that comes before the tensors' bytes, which follow in this order. */
+export function encodeHeader(
+  tensors: [string, Omit<StoredTensor, "bytes">][],
+  metadata: Safetensors["metadata"],
+): Uint8Array<ArrayBuffer> {
+  let end = 0;
+  const entries = tensors.map(([name, { dtype, shape }]) => {
+    const start = end;
+    end += product(shape) * scalarTypeOf("the weights", name, dtype).bytes;
+    return [name, { dtype, shape, data_offsets: [start, end] }];
+  });
+  const json = new TextEncoder().encode(JSON.stringify({ __metadata__: metadata, ...Object.fromEntries(entries) }));
+  const header = new Uint8Array(8 + roundUp(json.length, 8));
+  viewOf(header).setUint32(0, header.length - 8, true);
+  header.fill(" ".charCodeAt(0), 8).set(json, 8);
+  return header;
 }
 
 export function encodeSafetensors({ tensors, metadata }: Safetensors): Uint8Array<ArrayBuffer> {
   // Widest types first, so that every tensor is aligned.
   const widthOf = ([name, { dtype }]: [string, StoredTensor]): number => scalarTypeOf("the weights", name, dtype).bytes;
   const ordered = [...tensors].sort((a, b) => widthOf(b) - widthOf(a));
-  let end = 0;
-  const entries = ordered.map(([name, { dtype, shape, bytes }]) => {
-    end += bytes.length;
-    return [name, { dtype, shape, data_offsets: [end - bytes.length, end] }];
-  });
-  const header = new TextEncoder().encode(JSON.stringify({ __metadata__: metadata, ...Object.fromEntries(entries) }));
-  let at = 8 + roundUp(header.length, 8);
-  const file = new Uint8Array(at + sum(ordered.map(([, { bytes }]) => bytes.length)));
-  viewOf(file).setUint32(0, at - 8, true);
-  file.fill(" ".charCodeAt(0), 8, at).set(header, 8);
-  for (const [, { bytes }] of ordered) {
-    file.set(bytes, at);
-    at += bytes.length;
-  }
-  return file;
+  return concatenate([encodeHeader(ordered, metadata), ...ordered.map(([, { bytes }]) => bytes)]);
 }

@@ -45,9 +45,13 @@ export interface Checkpoint extends RunFacts {
 }
 
 export async function openCheckpoint(file: SourceFile): Promise<Checkpoint> {
-  const contents = await CheckpointFile.open(file);
+  return checkpointOf(await CheckpointFile.open(file));
+}
+
+export function checkpointOf(contents: CheckpointFile): Checkpoint {
   const facts = v.safeParse(Facts, contents.facts);
-  if (!facts.success) throw new InputError(`The checkpoint ${file.path} is not that of a run of federate or train.`);
+  if (!facts.success)
+    throw new InputError(`The checkpoint ${contents.file.path} is not that of a run of federate or train.`);
   return { ...facts.output, contents };
 }
 

@@ -4,6 +4,8 @@ import type { DatasetEvent, DoneEvent, RunEvent } from "../core/events.ts";
 import type { LoadSettings } from "../data/load.ts";
 import type { AdapterDetails } from "../gpu/adapter.ts";
 import type { Keeping } from "./keeper.ts";
+import type { LanguageExperiment } from "./language/options.ts";
+import type { Origin } from "./language/setting.ts";
 import type { Experiment } from "./resolve.ts";
 
 /** Its address takes `?start=` and `&end=`. */
@@ -37,12 +39,22 @@ export interface DrivenRun {
   resume?: RemoteFile;
 }
 
+/** The addresses answer with a RemoteSource, which the command line may have to download first. */
+export interface DrivenLanguageRun extends Pick<Origin, "continues" | "step" | "downloads"> {
+  experiment: LanguageExperiment;
+  checkpoint?: RemoteFile;
+  folderUrl?: string;
+  corpusUrl?: string;
+  checkpointsUrl?: string;
+}
+
 /** An error would lose its name on the way out of the page. */
 export type Answer<T> = { value: T } | { error: { name: string; message: string; stack?: string } };
 
 /** The page has this as `window.shoalDriver`, when the command line has given it `shoalReport`. */
 export interface PageDriver {
   run(run: DrivenRun): Promise<Answer<{ done: DoneEvent; partition?: string }>>;
+  runLanguage(run: DrivenLanguageRun): Promise<Answer<DoneEvent>>;
   stop(): void;
   /** Posts the last run's weights, as safetensors. */
   postWeights(url: string): Promise<Answer<void>>;

@@ -106,7 +106,7 @@ export class RunKeeper implements Keeper {
   }
 
   /** Goes back to the last checkpoint, or to the start if there is none. */
-  async rewind(cause: Error): Promise<void> {
+  async rewind(fault: string): Promise<void> {
     const { events } = this;
     for (const event of [...events, { event: "resume" } as const]) this.reported.add(keyOf(event));
     const redone = new Set(eventsOf(events, "intervention").map(({ round }) => round));
@@ -120,10 +120,7 @@ export class RunKeeper implements Keeper {
     this.log = new RunLog(this.resumed?.record);
     if (!this.resumed) for (const event of events) if (["start", "dataset"].includes(event.event)) this.log.add(event);
     const place = this.resumed ? formatMilestone(this.resumed) : "the start";
-    for (const message of [
-      ...warnings,
-      `${cause.message.replace(/\.?$/, ".")} New workers redo the work from ${place}.`,
-    ]) {
+    for (const message of [...warnings, `${fault} New workers redo the work from ${place}.`]) {
       this.log.add({ event: "warning", message });
       this.report({ event: "warning", message });
     }

@@ -36,3 +36,9 @@ export function optional<T extends {}>(
 ): Option<T | undefined> {
   return { label, type, default: undefined, help, ...details };
 }
+
+export function defaultsOf<Table extends Record<string, Option>>(
+  table: Table,
+): { [Name in keyof Table]: Table[Name]["default"] } {
+  return Object.fromEntries(Object.entries(table).map(([name, { default: value }]) => [name, value] as unknown[]));
+}

@@ -6,7 +6,7 @@ import type { Network } from "../models/network.ts";
 import { designOf } from "./blueprint.ts";
 import { algorithms, MAX_CLIENTS } from "./federated-options.ts";
 import { ADAM_LR, launchDefaults } from "./launch-line.ts";
-import type { Command, Option } from "./option.ts";
+import { type Command, defaultsOf } from "./option.ts";
 import type { OptionType } from "./option-types.ts";
 import { COMMAND_DEFAULTS, flagOf, namesFor, OPTIONS, type OptionName, type Options } from "./options.ts";
 import {
@@ -96,8 +96,7 @@ export function idleOptions(options: Options): Partial<Record<OptionName, string
 
 /** Later sources win: the table's defaults, the command's, those that follow from other options, the preset, and what was given. */
 export function mergeOptions({ command, preset }: Request, given: Partial<Options>): Options {
-  const table = Object.entries<Option>(OPTIONS).map(([name, option]) => [name, option.default]);
-  const defaults: Options = Object.fromEntries(table);
+  const defaults: Options = defaultsOf(OPTIONS);
   const fromPreset = Object.entries(preset ? PRESETS[preset].options : {});
   const applicable = Object.fromEntries(fromPreset.filter(([name]) => namesFor(command).includes(name as OptionName)));
   const chosen: Partial<Options> = { ...applicable, ...given };

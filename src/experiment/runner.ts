@@ -1,9 +1,9 @@
 import { isError, RunError } from "../core/errors.ts";
 import type { DoneEvent, Emit, EndReason, RunEvent } from "../core/events.ts";
-import { MAX_TIMER_MS } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { COMMAND_RUNNERS } from "./commands.ts";
 import type { RunControls } from "./controls.ts";
+import { endingOf, persevere } from "./ending.ts";
 import type { Inputs } from "./inputs.ts";
 import { type Keeping, RunKeeper } from "./keeper.ts";
 import { prepare } from "./prepare.ts";
@@ -34,9 +34,6 @@ export interface Outcome {
 
 type Prepared = Omit<Setting, "stop">;
 
-/** With no new checkpoint between them. */
-const MAX_FAULTS_IN_A_ROW = 3;
-
 function metricsIn(events: readonly RunEvent[]): Partial<DoneEvent> {
   const evaluations = events.filter(
     (each) => each.event === "baseline" || each.event === "round" || each.event === "epoch",
@@ -44,24 +41,6 @@ function metricsIn(events: readonly RunEvent[]): Partial<DoneEvent> {
   const last = evaluations.at(-1);
   const bestAccuracy = evaluations.reduce((best, { accuracy }) => Math.max(best, accuracy), 0);
   return last ? { accuracy: last.accuracy, loss: last.loss, bestAccuracy } : {};
-}
-
-/** Aborts, with the reason that a `done` event gives, when `signal` does or the time is up. */
-export function endingOf(
-  signal: AbortSignal,
-  seconds = Number.POSITIVE_INFINITY,
-): { signal: AbortSignal; close(): void } {
-  const controller = new AbortController();
-  const stop = (): void => controller.abort("stopped");
-  signal.addEventListener("abort", stop);
-  if (signal.aborted) stop();
-  const timer =
-    1000 * seconds <= MAX_TIMER_MS ? setTimeout(() => controller.abort("max-time"), 1000 * seconds) : undefined;
-  const close = (): void => {
-    clearTimeout(timer);
-    signal.removeEventListener("abort", stop);
-  };
-  return { signal: controller.signal, close };
 }
 
 /** One set of workers does what it can of the run. */
@@ -98,31 +77,17 @@ async function attempt(
   }
 }
 
-/** Lost devices and crashed workers are replaced. Ranks that are processes, or elastic, have other ways. */
-async function persevere(
+/** Ranks that are processes, or elastic, have other ways than replacing workers. */
+function complete(
   experiment: Experiment,
   context: RunContext,
   setting: Prepared,
   ending: AbortSignal,
 ): Promise<EndReason> {
-  const { keeper, options } = setting;
-  const recovers =
-    ["federate", "train"].includes(experiment.command) && !context.outside && !(options.elastic && options.ranks > 1);
-  for (let faults = 1; ; faults++) {
-    const { writes } = keeper;
-    try {
-      return await attempt(experiment, context, setting, ending);
-    } catch (error) {
-      if (keeper.writes > writes) faults = 1;
-      if (!recovers || !isError(error, "FaultError") || ending.aborted) throw error;
-      if (faults === MAX_FAULTS_IN_A_ROW)
-        throw new RunError(
-          `${error.message.replace(/\.?$/, ".")} New workers failed too, twice. A smaller batch may help.`,
-          { cause: error },
-        );
-      await keeper.rewind(error);
-    }
-  }
+  const { elastic, ranks } = setting.options;
+  const recovers = ["federate", "train"].includes(experiment.command) && !context.outside && !(elastic && ranks > 1);
+  const once = () => attempt(experiment, context, setting, ending);
+  return recovers ? persevere(once, setting.keeper, ending) : once();
 }
 
 /** Runs an experiment on workers of its own, and reports it through `emit`. It throws if the run fails. */
@@ -135,7 +100,7 @@ export async function runExperiment(experiment: Experiment, context: RunContext)
     const setting = await prepare(experiment, { ...context, emit: keeper.emit }, keeper, context.signal).catch(
       (error) => (isError(error, "AbortedError") ? undefined : Promise.reject(error)),
     );
-    const reason = setting ? await persevere(experiment, context, setting, ending.signal) : "stopped";
+    const reason = setting ? await complete(experiment, context, setting, ending.signal) : "stopped";
     return {
       done: {
         event: "done",

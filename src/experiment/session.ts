@@ -2,7 +2,7 @@ import { proxy } from "comlink";
 import { abortGroup, createGroupMemory, type GroupMemory, markGone } from "../collective/shm/memory.ts";
 import { AbortedError } from "../core/errors.ts";
 import type { DoneEvent, Emit, KernelChoices, RunEvent } from "../core/events.ts";
-import { formatList } from "../core/format.ts";
+import { describeWrongKernels } from "../core/format.ts";
 import { range } from "../core/math.ts";
 import type { Platform } from "../core/platform.ts";
 import { StopSignal } from "../core/stop.ts";
@@ -46,11 +46,7 @@ function warningsAbout(
   { options, model, choices }: Setting,
 ): string[] {
   const warnings: string[] = [];
-  if (wrongKernels.length > 0) {
-    warnings.push(
-      `These kernels give wrong results on this adapter, so slower ones stand in: ${formatList(wrongKernels)}.`,
-    );
-  }
+  if (wrongKernels.length > 0) warnings.push(describeWrongKernels(wrongKernels));
   const differs = Object.entries(kernels.products).some(([key, variant]) => choices.products?.[key] !== variant);
   if (options.kernelsFrom && (differs || kernels.sums !== choices.sums)) {
     warnings.push("Some kernels are not those of --kernels-from, because the model, the batch or the adapter differs.");

@@ -1,4 +1,4 @@
-import { proxy } from "comlink";
+import { type ProxyMarked, proxy } from "comlink";
 import { joinGroup, type Membership } from "../collective/join.ts";
 import type { ProcessGroup } from "../collective/process-group.ts";
 import type { GroupEvent, GroupSettings } from "../collective/world.ts";
@@ -15,6 +15,7 @@ import { lookUp } from "../graph/device-memory.ts";
 import { profileSteps } from "../graph/profiler.ts";
 import { checkArithmetic } from "../graph/tuning/arithmetic.ts";
 import { tuneProduct } from "../graph/tuning/tuner.ts";
+import type { LanguageHost } from "../language/host.ts";
 import type { Weights } from "../nn/model.ts";
 import type { SaveCommit } from "../train/checkpoints/ranks.ts";
 import { Rank, type RankJob, type RankResult } from "../train/data-parallel.ts";
@@ -74,6 +75,8 @@ function compiledBy({ steps, settings, optimizerLength, wrongKernels }: Trainer)
 
 /** What a worker offers over Comlink. Each worker has a device of its own. */
 export class WorkerService {
+  /** It is there once `loadLanguage` has resolved. */
+  language!: LanguageHost & ProxyMarked;
   private gpu?: Gpu;
   private opened?: WorkerContext;
   private options?: Options;
@@ -204,7 +207,12 @@ export class WorkerService {
     return proxy(new (await import("../data/readers/parquet-decoder.ts")).ParquetDecoder());
   }
 
+  async loadLanguage(): Promise<void> {
+    this.language = proxy(new (await import("../language/host.ts")).LanguageHost());
+  }
+
   async close(): Promise<void> {
+    this.language?.close();
     this.gpu?.destroy();
   }
 

@@ -93,10 +93,16 @@ export async function findAdapter(choice: string): Promise<GPUAdapter> {
   return adapters[index];
 }
 
-/** A choice for the `localRank`th process on a machine. WebGPU shows at most two GPUs, and they must differ in name. */
-export async function adapterForRank(localRank: number): Promise<string> {
+/** A choice for each GPU. WebGPU shows at most two, and they must differ in name. */
+export async function gpuChoices(): Promise<string[]> {
   const gpus = (await listAdapters()).filter(({ adapter }) => !summarizeAdapter(adapter).software);
-  return gpus[localRank % gpus.length]?.choices[0] ?? ADAPTER_CHOICES[0];
+  return gpus.length > 0 ? gpus.map(({ choices }) => choices[0]) : [ADAPTER_CHOICES[0]];
+}
+
+/** A choice for the `localRank`th process on a machine. */
+export async function adapterForRank(localRank: number): Promise<string> {
+  const choices = await gpuChoices();
+  return choices[localRank % choices.length];
 }
 
 export interface AdapterDetails extends AdapterSummary {

@@ -48,7 +48,11 @@ export class Graph {
   /** The tensors that live in an arena. All others live only as long as the step needs them. */
   readonly homes = new Map<Tensor, Home>();
 
-  constructor(readonly batchCapacity: number) {}
+  /** The steps of a `thin` graph mostly have a row or two. */
+  constructor(
+    readonly batchCapacity: number,
+    readonly thin = false,
+  ) {}
 
   /** Of its matrix products and convolutions, for a full batch. */
   get flops(): number {

@@ -12,6 +12,8 @@ export interface OptimizerOptions {
   momentum: number;
   nesterov: boolean;
   weightDecay: number;
+  /** Adam's, where it is not PyTorch's default. */
+  beta2?: number;
 }
 
 /** PyTorch's defaults. */
@@ -27,7 +29,7 @@ interface Rule {
   state: string[];
 }
 
-function ruleFor({ optimizer, momentum, nesterov, weightDecay }: OptimizerOptions): Rule {
+function ruleFor({ optimizer, momentum, nesterov, weightDecay, beta2 = ADAM.beta2 }: OptimizerOptions): Rule {
   if (optimizer === "sgd") {
     const defines = { momentum: momentum > 0, nesterov };
     return { shader: "sgd.wgsl", defines, params: { momentum, weightDecay }, state: momentum > 0 ? ["velocity"] : [] };
@@ -35,7 +37,7 @@ function ruleFor({ optimizer, momentum, nesterov, weightDecay }: OptimizerOption
   return {
     shader: "adam.wgsl",
     defines: { decoupled: optimizer === "adamw" },
-    params: { ...ADAM_RATES, epsilon: ADAM.epsilon, weightDecay },
+    params: { ...ADAM_RATES, squareRate: 1 - beta2, epsilon: ADAM.epsilon, weightDecay },
     state: ["mean", "meanSquare"],
   };
 }
@@ -129,6 +131,6 @@ export function accumulationNode(gradient: Tensor, total: Tensor): Node {
 }
 
 /** The `rates` for an update. `step` counts from 1 since the optimizer's state was cleared. */
-export function updateRates(learningRate: number, step: number): Float32Array {
-  return Float32Array.of(learningRate, 1 - ADAM.beta1 ** step, 1 - ADAM.beta2 ** step, 1);
+export function updateRates(learningRate: number, step: number, beta2 = ADAM.beta2): Float32Array {
+  return Float32Array.of(learningRate, 1 - ADAM.beta1 ** step, 1 - beta2 ** step, 1);
 }

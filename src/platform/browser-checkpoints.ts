@@ -1,4 +1,4 @@
-import { createStore, delMany, entries, keys, set } from "idb-keyval";
+import { createStore, delMany, entries, keys, set, type UseStore } from "idb-keyval";
 import { messageOf, RunError } from "../core/errors.ts";
 import { blobFile, blobOf } from "../core/files.ts";
 import { groupBy } from "../core/math.ts";
@@ -24,7 +24,11 @@ function explain(error: unknown): never {
 
 /** The checkpoints of the page's runs, in IndexedDB: the last two of each. */
 export class CheckpointShelf {
-  private readonly database = createStore("shoal-checkpoints", "checkpoints");
+  private readonly database: UseStore;
+
+  constructor(name = "shoal-checkpoints") {
+    this.database = createStore(name, "checkpoints");
+  }
 
   /** Each run's latest, newest first. Runs that are going in any tab are left out. */
   async idle(): Promise<ShelvedCheckpoint[]> {

@@ -1,9 +1,9 @@
-import { readdirSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Bytes } from "../core/files.ts";
 import type { SourceFile } from "../core/platform.ts";
 import type { CheckpointStore } from "../train/checkpoints/store.ts";
-import { findDiskFile, isLeftover, writeAtomically } from "./deno-files.ts";
+import { findDiskFile, isLeftover, namesIn, writeAtomically } from "./deno-files.ts";
 
 const NAME = /checkpoint-(\d+)\.shoal$/;
 
@@ -23,7 +23,7 @@ export class DiskCheckpoints implements CheckpointStore {
 
   async list(): Promise<SourceFile[]> {
     const files = await Promise.all(
-      this.names()
+      namesIn(this.folder)
         .filter(isOwn)
         .map((name) => findDiskFile(join(this.folder, name))),
     );
@@ -38,15 +38,9 @@ export class DiskCheckpoints implements CheckpointStore {
   }
 
   clear(kept: number[] = []): void {
-    const old = this.names().filter((name) => isLeftover(name) || (isOwn(name) && !kept.includes(numberOf(name))));
+    const old = namesIn(this.folder).filter(
+      (name) => isLeftover(name) || (isOwn(name) && !kept.includes(numberOf(name))),
+    );
     for (const name of old) rmSync(join(this.folder, name), { force: true });
-  }
-
-  private names(): string[] {
-    try {
-      return readdirSync(this.folder);
-    } catch {
-      return [];
-    }
   }
 }

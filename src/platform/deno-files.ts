@@ -134,3 +134,12 @@ export async function writeAtomically(path: string, contents: Uint8Array | Async
 export function isLeftover(name: string): boolean {
   return /^\.shoal-[\da-f-]{36}\.tmp$/.test(name);
 }
+
+/** None, if there is no such folder. */
+export function namesIn(folder: string): string[] {
+  try {
+    return [...Deno.readDirSync(folder)].map(({ name }) => name);
+  } catch {
+    return [];
+  }
+}

@@ -23,7 +23,7 @@ export type Buckets = Map<string, number[]>;
 /** `gradients` are the graph's. With `accumulated`, each is first added to that arena, and the sum is exchanged. */
 export function recordBuckets(
   graph: Graph,
-  model: Model,
+  model: Pick<Model, "statistics">,
   gradients: Tensor[],
   accumulated: Arena | undefined,
   settings: BucketSettings,

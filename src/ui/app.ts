@@ -32,6 +32,7 @@ import type { Origin } from "./runs/checkpoint-controller.ts";
 import { QueueController, type QueueListener } from "./runs/queue-controller.ts";
 import { unfinishedView } from "./runs/unfinished.ts";
 import "./runs/view.ts";
+import type { TextView } from "./text/view.ts";
 import { transportBar } from "./transport-bar.ts";
 
 /** For the preview of an allreduce, until the estimate has the model's size. */
@@ -56,11 +57,16 @@ class App extends ShoalElement {
   private selected?: number;
   private lessonRuns: RunRecord[] = [];
   private checking = false;
+  /** It loads when it is first opened, and then stays, so that its run goes on out of sight. */
+  private textView?: Promise<unknown>;
 
   override connectedCallback(): void {
     super.connectedCallback();
     offerDriver(this.controller);
-    addEventListener("beforeunload", (event) => this.controller.running && event.preventDefault());
+    addEventListener("beforeunload", (event) => {
+      if (this.controller.running || this.querySelector<TextView>("shoal-text")?.controller?.running)
+        event.preventDefault();
+    });
     addEventListener("hashchange", () => this.openLink());
     this.openLink();
     this.findSupport();
@@ -101,22 +107,23 @@ class App extends ShoalElement {
         <h1><img src="./icon.svg" alt="" />Shoal</h1>
         <p>Watch many computers train one neural network, for real, here in your browser.</p>
         <nav class="actions" aria-label="For a class">
+        <button id="text-view" aria-pressed=${Boolean(draft.text)} ?disabled=${controller.running} @click=${() => this.edit({ ...draft, text: !draft.text })}>Train on text</button>
         ${lessonMenu(draft)}
         <button id="check" ?disabled=${controller.running} @click=${() => this.change({ checking: true })}>Check this laptop</button>
         <button id="projector" aria-pressed=${Boolean(draft.projector)} @click=${() => this.setProjector(!draft.projector)}>Projector mode</button>
         </nav>
       </header>
-      <aside class="panel" aria-label="Controls">
+      ${draft.text ? html`<div class="alerts">${this.alerts()}</div>` : nothing}
+      ${this.textView ? html`<shoal-text ?hidden=${!draft.text} ?blocked=${this.shortcomings?.length !== 0}></shoal-text>` : nothing}
+      <aside class="panel" aria-label="Controls" ?hidden=${draft.text}>
         ${transportBar(transport)}
         <shoal-options-form .draft=${draft} .checked=${checked} ?locked=${controller.running} ?blocked=${blocked}
           @draft=${({ detail }: CustomEvent<Draft>) => this.edit(detail)} @sweep=${({ detail }: CustomEvent<Experiment[]>) => this.runAll(detail)}
         ></shoal-options-form>
         ${draft.show ? nothing : dataChooser(controller.running, (files) => this.open(files))}
       </aside>
-      <main>
-        ${this.shortcomings?.map(({ missing, remedy }) => html`<p class="problem" role="alert"><b>${missing}</b> ${remedy}</p>`)}
-        ${this.notices.map((problem) => html`<p class="notice link-problem" role="alert">${problem}</p>`)}
-        ${this.checking ? html`<shoal-laptop class="panel" @close=${() => this.change({ checking: false })}></shoal-laptop>` : nothing}
+      <main ?hidden=${draft.text}>
+        ${draft.text ? nothing : this.alerts()}
         ${draft.lesson ? this.lesson(draft.lesson) : nothing}
         ${controller.running ? nothing : unfinishedView(this.queue.checkpoints, this.shortcomings?.length !== 0, (id) => this.run([{ id }]))}
         ${shown ? nothing : dataView(preview, () => this.useData())}
@@ -133,6 +140,19 @@ class App extends ShoalElement {
         <span id="adapter-name">${this.adapter ? `Adapter: ${formatAdapter(this.adapter)}.` : ""}</span> Nothing leaves this computer.
         The sample pictures are from Fashion-MNIST, © 2017 Zalando SE (<a href="./fashion-mnist/LICENSE.txt">MIT licence</a>).
       </footer>`;
+  }
+
+  private alerts(): unknown[] {
+    const lacks = this.shortcomings?.map(
+      ({ missing, remedy }) => html`<p class="problem" role="alert"><b>${missing}</b> ${remedy}</p>`,
+    );
+    return [
+      lacks,
+      this.notices.map((problem) => html`<p class="notice link-problem" role="alert">${problem}</p>`),
+      this.checking
+        ? html`<shoal-laptop class="panel" @close=${() => this.change({ checking: false })}></shoal-laptop>`
+        : nothing,
+    ];
   }
 
   private change(changes: { selected?: number; chosen?: RunRecord; checking?: boolean; notices?: string[] }): void {
@@ -197,6 +217,7 @@ class App extends ShoalElement {
       this.playback.clear();
     }
     [this.draft, this.checked, this.notices] = [draft, check(draft), []];
+    if (draft.text) this.textView ??= import("./text/view.ts");
     this.setProjector(draft.projector, remember);
     this.previewed = this.checked.experiment ?? this.previewed;
     if (!this.controller.running) this.chosen = undefined;
@@ -212,7 +233,7 @@ class App extends ShoalElement {
   }
 
   private estimate(): void {
-    const able = this.shortcomings?.length === 0 && !this.controller.running && !isDriven();
+    const able = this.shortcomings?.length === 0 && !this.controller.running && !this.draft.text && !isDriven();
     this.preview.estimateSoon(able ? this.checked.experiment : undefined, this.draft.inputs);
   }
 
@@ -259,6 +280,7 @@ class App extends ShoalElement {
   private async open(chosen: SourceFile[] | Promise<SourceFile[]>): Promise<void> {
     try {
       const files = await chosen;
+      if (this.draft.text) return this.querySelector<TextView>("shoal-text")?.useFiles(files);
       if (this.controller.running) throw new Error("Stop the run before you open other files.");
       if (files.length === 0) throw new Error("There were no files in that.");
       if (files.length === 1 && (await isCheckpoint(files[0]))) await this.run([{ file: files[0] }]);

@@ -19,6 +19,8 @@ export interface Draft {
   /** The only controls to show, if a teacher has chosen some. */
   show?: OptionName[];
   projector?: boolean;
+  /** The view of the language model is open. */
+  text?: boolean;
   lesson?: LessonName;
 }
 

@@ -14,7 +14,7 @@ const ALL = "all";
 /** These are read first, because they give the other fields their defaults. */
 const LEADING = ["lesson", "preset"];
 
-export function encodeLink({ preset, edits, show, projector, lesson }: Omit<Draft, "inputs">): string {
+export function encodeLink({ preset, edits, show, projector, lesson, text }: Omit<Draft, "inputs">): string {
   const own = Object.entries(edits).filter(
     ([name, value]) => value !== "" && OPTIONS[name as OptionName].type.kind !== "path",
   );
@@ -26,6 +26,7 @@ export function encodeLink({ preset, edits, show, projector, lesson }: Omit<Draf
   if (lesson) fields.set("lesson", lesson);
   if (show || lesson) fields.set("show", show?.join() ?? ALL);
   if (projector) fields.set("projector", "1");
+  if (text) fields.set("text", "1");
   return `#${fields.toString().replaceAll("%2C", ",").replaceAll("%3A", ":")}`;
 }
 
@@ -52,7 +53,7 @@ export function decodeLink(fragment: string): { draft: Draft; problems: string[]
       Object.assign(draft, { lesson, show: controls }, !fields.has("preset") && { preset, edits: { ...edits } });
     } else if (name === "preset") draft.preset = parseValue(name, keyOf(PRESETS), text);
     else if (name === "show") draft.show = text === ALL ? undefined : text.split(",").filter(Boolean).map(optionNamed);
-    else if (name === "projector") draft.projector = parseValue(name, boolean, text);
+    else if (name === "projector" || name === "text") draft[name] = parseValue(name, boolean, text);
     else if (name !== "v") {
       const value = parseValue<unknown>(name, OPTIONS[optionNamed(name)].type, text);
       if (name === "algorithm" && !builtIn(String(value))) throw new Error("A link cannot name a module.");

@@ -20,7 +20,7 @@ async function answer<T>(work: () => Promise<T>): Promise<Answer<T>> {
   }
 }
 
-async function ask(url: string, request?: RequestInit): Promise<{ text?: string; files: RemoteFile[] }> {
+async function ask(url: string, request?: RequestInit): Promise<RemoteSource & { text?: string }> {
   const { error, ...reply } = await (await fetch(url, request)).json();
   if (error) throw new RunError(error);
   return reply;
@@ -63,6 +63,7 @@ export function offerDriver(controller: RunController): void {
   const driven: Window & Partial<DrivenWindow> = window;
   const listener = driven.shoalReport;
   if (!listener) return;
+  const stopping = new AbortController();
   driven.shoalDriver = {
     run: ({ experiment, data, files, algorithmUrl, cacheUrl, checkpointsUrl, identity, resume }) =>
       answer(async () => {
@@ -79,7 +80,28 @@ export function offerDriver(controller: RunController): void {
         });
         return { done, partition };
       }),
-    stop: () => controller.stop(),
+    runLanguage: ({ experiment, checkpoint, folderUrl, corpusUrl, checkpointsUrl, ...rest }) =>
+      answer(async () => {
+        const { runLanguage } = await import("../experiment/language/runner.ts");
+        const { openLanguageCheckpoint } = await import("../language/checkpoint.ts");
+        const later = (url?: string) => (url ? async () => remoteSource(await ask(url)) : undefined);
+        return runLanguage(experiment, {
+          platform: { ...browserPlatform(), runtime: "chromium" },
+          emit: listener,
+          signal: stopping.signal,
+          origin: {
+            ...rest,
+            checkpoint: checkpoint && (await openLanguageCheckpoint(remoteFile(checkpoint))),
+            folder: later(folderUrl),
+          },
+          corpus: later(corpusUrl),
+          store: checkpointsUrl ? remoteStore(checkpointsUrl) : undefined,
+        });
+      }),
+    stop() {
+      stopping.abort();
+      controller.stop();
+    },
     postWeights: (url) =>
       answer(async () => {
         await fetch(url, { method: "POST", body: new Blob([(await controller.outcome?.safetensors()) ?? ""]) });

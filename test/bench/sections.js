@@ -81,6 +81,18 @@ export const SECTIONS = {
     ];
   },
 
+  async gpt(measure) {
+    const results = await measureSteps(measure, ["chromium", "jax", "deno"], { arch: "gpt" });
+    return [
+      row(
+        "char-small, 12 windows of 64, ms a step",
+        results,
+        ({ seconds }) => Math.round(1000 * seconds),
+        leadOver(results, "jax", 4),
+      ),
+    ];
+  },
+
   async matmul(measure) {
     const rows = [];
     for (const size of MATMUL_SIZES) {

@@ -112,8 +112,8 @@ test.each([
   ["a lost device", `${SMALL} --algorithm scaffold --rounds 3 --workers 1`, losingDevice(10)],
   [
     "a lost device in Chromium",
-    `${SMALL} --rounds 5 --workers 1 --runtime chromium`,
-    inRank(0, 22, "device.destroy();"),
+    `${SMALL} --rounds 3 --workers 1 --runtime chromium --checkpoint-every 1`,
+    losingDevice(10),
   ],
   [
     "a crashed rank",

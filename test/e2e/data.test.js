@@ -1,12 +1,12 @@
 import { readdirSync } from "node:fs";
-import { createServer } from "node:http";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { shoal, withEnvironment } from "../support/cli.js";
 import { unzipped } from "../support/data.js";
 import { folderOf, idxFiles } from "../support/files.js";
 import { fixturePath } from "../support/oracle.js";
+import { serveForTest } from "../support/server.js";
 
 const described = async (...parts) => ({
   ...(await shoal("inspect --json", ...parts)).of("dataset")[0],
@@ -43,19 +43,17 @@ test("a file of settings names its data from its own folder, and flags override 
 
 test("a named dataset is checked, is cached, and offline says what to fetch", async () => {
   const asked = [];
-  const server = createServer(({ url }, response) => {
+  const address = await serveForTest(({ url }, response) => {
     asked.push(url);
     response.writeHead(url.includes("fgnt") ? 200 : 404).end("not MNIST");
   });
-  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
-  onTestFinished(() => server.close());
   const mnist = idxFiles([2, 28, 28], Array(1568).fill(1), [0, 1]);
   const filled = folderOf(
     Object.fromEntries(Object.entries(mnist).map(([name, bytes]) => [`datasets/mnist/${name}.gz`, gzipSync(bytes)])),
   );
   const run = (name, cache = folderOf()) =>
     withEnvironment(
-      { SHOAL_CACHE: cache, SHOAL_MIRROR: `http://127.0.0.1:${server.address().port}` },
+      { SHOAL_CACHE: cache, SHOAL_MIRROR: address },
       `federate --arch lenet --rounds 0 --clients 1 --test-limit 2 --json --dataset ${name}`,
     ).finished;
 

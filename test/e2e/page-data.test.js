@@ -78,6 +78,21 @@ test("a run whose tab is closed is resumed, here or under Deno, and by one tab a
   expect(events.at(-1).loss).toBeCloseTo(resumed.losses[3], 3);
 });
 
+test("with no text given, a model learns from the manual, writes on and is saved", async () => {
+  const page = await open({ link: "#v=1&text=1" });
+  await page.locator("#text-steps").fill("40");
+  await press(page, "#text-start");
+  await shows(page, "#text-status", "Finished");
+  expect(await textOf(page, "#samples")).toMatch(/^\s*After step 40.*loss [23]\.\d\d.*Before training/s);
+  await expectAccessible(page);
+  await page.reload();
+  await shows(page, "#text-saved", "char-tiny after step 40");
+  await page.locator("#prefix").fill("日");
+  await press(page, "#text-write");
+  await shows(page, "shoal-text", "characters of the text that it began with");
+  expect((await saved(page, "#text-save")).toString("latin1")).toMatch(/model\/config.json.*model\/model.safetensors/s);
+});
+
 test("a checkpoint from Deno goes on in the page, which says when its storage is full", async () => {
   const page = await open();
   const session = await page.createCDPSession();

@@ -132,7 +132,9 @@ test("--clear_log replaces a run in --out only once the new one is accepted", as
   const out = folderOf();
   const run = (...more) => shoal("train --steps 1 --clear_log", SHORT, "--out", [out], ...more);
   await run();
-  expect([(await run("--arch resnet8 --memory-budget 1")).code, readdirSync(out).length]).toEqual([2, 3]);
+  const before = readdirSync(out);
+  expect(before).toContain("model.safetensors");
+  expect([(await run("--arch resnet8 --memory-budget 1")).code, readdirSync(out)]).toEqual([2, before]);
   expect((await run("--init", [join(out, "model.safetensors")])).code).toBe(0);
   expect(readFileSync(join(out, "events.jsonl"), "utf8").match(/"start"/g)).toHaveLength(1);
 });

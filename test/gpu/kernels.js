@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { SCHEDULES } from "../../src/graph/target.ts";
-import { expectMatch, fixture } from "../support/oracle.js";
+import { expectMatch, fixture, fixturePath } from "../support/oracle.js";
 import { adapterSuite, precisionSuite, variantSuite } from "./fast-paths.js";
 import { useRuntime } from "./runtime.js";
 
@@ -80,6 +80,33 @@ export function kernelSuite(runtime) {
   test("erasing, mixup and label smoothing give PyTorch's batch", async () => {
     expectMatch(await call("runMixup", mixup, {}), mixup.expected);
   });
+
+  // Each takes long to compile, so the two runtimes share them out. `npm run reproduce -- attention` runs them all.
+  const [usual, odd, large] = fixture("gpt2");
+  const shared = {
+    deno: [
+      [usual, "workgroup"],
+      [odd, "register"],
+      [large, "register"],
+    ],
+    chromium: [[large, "register"]],
+  };
+
+  test.each(shared[runtime].map(([testCase, kernels]) => [testCase.name, kernels, testCase]))(
+    "%s gives transformers' logits, losses and updates with the %s kernels",
+    async (_, kernels, testCase) => {
+      expectMatch(await call("runGpt2", testCase, { kernels, lowLimits: testCase === large }), testCase.expected);
+    },
+  );
+
+  if (runtime === "deno") {
+    test("a pretrained model gives transformers' tokens and logits", async () => {
+      const [tiny] = fixture("gpt2-tiny");
+      const { texts, logits } = await call("runPretrained", fixturePath("gpt2-tiny"), tiny);
+      expect(texts).toEqual(tiny.texts);
+      expectMatch({ logits }, tiny.logits);
+    });
+  }
 
   variantSuite(call, runtime);
   adapterSuite(call);

@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { shoal } from "../support/cli.js";
 
 export async function run(...parts) {
@@ -10,4 +13,10 @@ export async function run(...parts) {
 export function check(holds, finding) {
   console.log(`${holds ? "ok    " : "MISSED"} ${finding}`);
   if (!holds) process.exitCode = 1;
+}
+
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "shoal-reproduce-"));
+  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+  return folder;
 }

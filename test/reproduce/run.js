@@ -8,6 +8,7 @@ import { fixture } from "../support/oracle.js";
 import { openRuntime, RUNTIMES } from "../support/runtimes.js";
 import { checkVariant } from "../support/variants.js";
 import { check, run } from "./check.js";
+import { attention, corpus, gpt2, nanogpt } from "./language.js";
 import { lessons, record } from "./lessons.js";
 import { bombs, install, kills, scale, soak } from "./sturdiness.js";
 
@@ -27,6 +28,10 @@ const JOBS = {
   scale,
   soak,
   install,
+  gpt2,
+  attention,
+  nanogpt,
+  corpus,
 
   async quick() {
     for (const runtime of ["deno", "chromium"]) {

@@ -1,7 +1,6 @@
 // Kills, large data, long runs and real installs.
 
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { crc32, deflateSync, gzipSync } from "node:zlib";
@@ -11,14 +10,8 @@ import { DENO, start, startDirectly } from "../support/cli.js";
 import { exampleInVite, exampleUnderDeno, inBrowser, installedShoal, pack } from "../support/install.js";
 import { RESUMABLE, resultIn, runWithKills } from "../support/kills.js";
 import { withPatchedWorkers } from "../support/patched-workers.js";
-import { check, run } from "./check.js";
+import { check, run, scratchFolder } from "./check.js";
 import { measured, residentMib } from "./memory.js";
-
-export function scratchFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "shoal-reproduce-"));
-  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
 
 export async function kills(only) {
   const lengths = { FedAvg: 150, SCAFFOLD: 150, FedGKT: 70, DDP: 40 };

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { denoCommand } from "../../scripts/setup/deno.js";
 import { ROOT } from "../../scripts/setup/shell.js";
@@ -46,6 +47,18 @@ export async function startDirectly(...parts) {
 export function withEnvironment(variables, ...parts) {
   const args = wordsOf(parts);
   return start([process.execPath, join(ROOT, "scripts/shoal.js"), ...args], { env: { ...process.env, ...variables } });
+}
+
+/** With `folder` as the working directory, and as the cache and the home. */
+export function startIn(folder, ...parts) {
+  const env = {
+    ...process.env,
+    npm_lifecycle_event: "",
+    SHOAL_CACHE: join(folder, "cache"),
+    HOME: folder,
+    XDG_CACHE_HOME: join(homedir(), ".cache"),
+  };
+  return start([process.execPath, join(ROOT, "scripts/shoal.js"), ...wordsOf(parts)], { cwd: folder, env });
 }
 
 export function startShoal(...parts) {

@@ -13,6 +13,7 @@ const LAYERS = [
   "collective",
   "train",
   "federated",
+  "language",
   "experiment",
   "platform",
   "library",

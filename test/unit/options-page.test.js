@@ -3,6 +3,7 @@
 import { expect, test } from "vitest";
 import { ALIASES } from "../../src/cli/aliases.ts";
 import { CLI_FLAGS, COMMAND_SPECS } from "../../src/cli/flags.ts";
+import { LANGUAGE_GROUPS } from "../../src/experiment/language/options.ts";
 import { COMMAND_DEFAULTS, flagOf, OPTION_GROUPS } from "../../src/experiment/options.ts";
 import { PRESETS } from "../../src/experiment/presets.ts";
 
@@ -10,12 +11,14 @@ function table(header, rows) {
   return [header, header.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
 }
 
-function flagTable(flags) {
+function flagTable(flags, only = /^(?!finetune|generate)/) {
   const rows = Object.entries(flags).map(([name, { type, default: value, help }]) => {
-    const commands = Object.entries(COMMAND_SPECS).filter(([, { groups }]) =>
-      groups.some((group) => name in group.flags),
+    const commands = Object.entries(COMMAND_SPECS).filter(([command, { groups }]) =>
+      groups.some((group) => name in group.flags && (only.test(command) || group.flags[name] === flags[name])),
     );
-    const special = Object.entries(COMMAND_DEFAULTS).filter(([, defaults]) => name in defaults);
+    const special = Object.entries(COMMAND_DEFAULTS).filter(
+      ([command, defaults]) => only.test(command) && name in defaults,
+    );
     const defaults = [value ?? "unset", ...special.map(([command, defaults]) => `${command}: ${defaults[name]}`)];
     const values = type.kind === "text" && type.choices ? `${type.expects}: ${type.choices.join(", ")}` : type.expects;
     return [`\`${flagOf(name)}\``, help, values, defaults.join("; "), commands.map(([command]) => command).join(", ")];
@@ -32,6 +35,10 @@ test("docs/options.md is current", async () => {
     "# Options",
     "The page's form has the same options as the command line. [Command line](command-line.md) says how flags are written.",
     ...OPTION_GROUPS.flatMap(({ title, options }) => [`## ${title}`, flagTable(options)]),
+    ...Object.entries(LANGUAGE_GROUPS).flatMap(([command, groups]) => [
+      `## ${command}`,
+      flagTable(Object.assign({}, ...Object.values(groups)), new RegExp(command)),
+    ]),
     "## Command line only",
     flagTable(CLI_FLAGS),
     "## Other names",

@@ -1,14 +1,14 @@
 // Downloads against a loopback server, and the checkpoint's container.
 
 import { createHash } from "node:crypto";
-import { createServer } from "node:http";
 import fc from "fast-check";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { concatenate, inMemory } from "../../src/core/files.ts";
 import { download } from "../../src/data/download.ts";
 import { CheckpointFile, encodeCheckpoint } from "../../src/train/checkpoints/file.ts";
 import { PassingStore } from "../../src/train/checkpoints/store.ts";
 import { refusal } from "../support/data.js";
+import { serveForTest } from "../support/server.js";
 
 function memoryDownloads() {
   const files = new Map();
@@ -32,14 +32,12 @@ describe("a download", () => {
 
   async function fetchFrom(answer) {
     const starts = [];
-    const server = createServer((request, response) => {
+    const address = await serveForTest((request, response) => {
       starts.push(Number(/\d+/.exec(request.headers.range)?.[0] ?? 0));
       answer(starts.at(-1), response, starts.length);
     });
-    await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
-    onTestFinished(() => server.close());
     const downloads = memoryDownloads();
-    const wanted = { url: `http://127.0.0.1:${server.address().port}/a`, name: "a", sha256 };
+    const wanted = { url: `${address}/a`, name: "a", sha256 };
     return {
       starts,
       downloads,

@@ -22,7 +22,7 @@ export function productNode(direction: Direction, geometry: Geometry, operands: 
   const { a, b, c, epilogue } = operands;
   const record = (direction: Direction, a: Tensor, b: Tensor, model: Tensor): Tensor =>
     a.graph.record(productNode(direction, geometry, { a, b, c: like(model), epilogue: {} }));
-  const product = { direction, geometry, batch: a.graph.batchCapacity, half: a.dtype === "f16" };
+  const product = { direction, geometry, batch: a.graph.batchCapacity, half: a.dtype === "f16", thin: a.graph.thin };
   const node: Node = {
     inputs: [a, b, ...epilogueInputs(epilogue)],
     outputs: [c],
@@ -82,10 +82,12 @@ export function linear(x: Tensor, w: Tensor): Tensor {
   );
 }
 
-/** a: [batch, depth]; b: [depth, columns]. */
+/** a: [batch, depth] or [batch, positions, depth]; b: [depth, columns]. */
 export function matmul(a: Tensor, b: Tensor): Tensor {
-  requireOperands("matmul", a, b, a.shape.length === 2 && b.shape.length === 2 && a.shape[1] === b.shape[0]);
   const [depth, columns] = b.shape;
-  const y = a.graph.batchTensor([columns], a.dtype);
-  return a.graph.record(productNode("input-gradient", denseGeometry(columns, depth), { a, b, c: y, epilogue: {} }));
+  requireOperands("matmul", a, b, [2, 3].includes(a.shape.length) && b.shape.length === 2 && a.shape.at(-1) === depth);
+  const positions = a.shape.slice(1, -1);
+  const y = a.graph.batchTensor([...positions, columns], a.dtype);
+  const geometry = { ...denseGeometry(columns, depth), inWidth: product(positions), outWidth: product(positions) };
+  return a.graph.record(productNode("input-gradient", geometry, { a, b, c: y, epilogue: {} }));
 }

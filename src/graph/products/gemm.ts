@@ -25,6 +25,10 @@ export interface Gemm {
   filters: Pick<Piece, "firstRow" | "rows">;
   /** The operands are plain matrices, not views of images. */
   dense?: boolean;
+  /** Or they are parts of larger tensors, which these parameters of strided.wgsl place. */
+  strides?: Record<string, number>;
+  /** Names it in a profile, where the geometry does not. */
+  name?: string;
   accumulate?: boolean;
   epilogue?: LoweredEpilogue;
   shape(samples: number): GemmShape;
@@ -33,15 +37,15 @@ export interface Gemm {
 
 export function launchGemm(lowering: Lowering, product: Product, variant: Variant, gemm: Gemm): void {
   const { direction, geometry, half } = product;
-  const { lanes, filters, dense, accumulate = false, epilogue } = gemm;
+  const { lanes, filters, strides, dense = strides !== undefined, accumulate = false, epilogue } = gemm;
   const tiling = TILINGS[variant.tiling];
   const tile = tileSize(tiling);
   const precision = half ? "f16" : "f32";
   const typeOf = (count: Lanes): string => (count === 4 ? `vec4<${precision}>` : precision);
   const loadsFor = (extent: number): number => divideUp((extent / 4) * tiling.depthBlocks, tile.threads);
   lowering.launch({
-    shader: `gemm/${dense ? "dense" : direction}.wgsl`,
-    detail: `${dense ? `${direction} ` : ""}${describeGeometry(geometry)} ${variant.tiling}`,
+    shader: `gemm/${strides ? "strided" : dense ? "dense" : direction}.wgsl`,
+    detail: `${dense ? `${direction} ` : ""}${gemm.name ?? describeGeometry(geometry)} ${variant.tiling}`,
     lanes: lanes.c,
     workgroupSize: tiling.schedule === "workgroup" ? tile.threads : undefined,
     textured: variant.textured,
@@ -51,7 +55,11 @@ export function launchGemm(lowering: Lowering, product: Product, variant: Varian
       ...epilogue?.defines,
       accumulate,
       precision,
-      wholeSteps: dense && direction !== "weight-gradient" && gemm.shape(1).depth % (4 * tiling.depthBlocks) === 0,
+      strided: strides && true,
+      wholeSteps:
+        dense &&
+        (strides !== undefined || direction !== "weight-gradient") &&
+        gemm.shape(1).depth % (4 * tiling.depthBlocks) === 0,
       aLanes: lanes.a,
       bLanes: lanes.b,
       A: typeOf(lanes.a),
@@ -73,6 +81,7 @@ export function launchGemm(lowering: Lowering, product: Product, variant: Varian
         flops: gemm.flops(samples),
         params: {
           ...geometry,
+          ...strides,
           batch: dense ? shape.rows : samples,
           firstFilter: filters.firstRow,
           filters: filters.rows,

@@ -24,6 +24,8 @@ export interface Product {
   batch: number;
   /** Activations and multiplications are f16. */
   half: boolean;
+  /** It mostly runs on a row or two, whatever the batch can hold. */
+  thin?: boolean;
 }
 
 /** Forward, they are x, w and y; for the input gradient dy, w and dx; and for the weight gradient dy, x and dw. */

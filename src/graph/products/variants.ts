@@ -22,7 +22,7 @@ export const VARIANTS = new Map<string, Variant>(
 );
 
 /** Few, because each is another shader to compile. */
-const STANDARD_TILINGS: Record<Target["schedule"], TilingName[]> = {
+export const STANDARD_TILINGS: Record<Target["schedule"], TilingName[]> = {
   register: [
     "register-16x16",
     "register-16x8",
@@ -54,6 +54,8 @@ export function applies({ tiling, winograd }: Variant, { product, samples, targe
 /** The variant with the tiling that should suit best. */
 export function withStandardTiling(situation: Situation, winograd?: Variant["winograd"]): Variant {
   const { product, samples, target } = situation;
+  // Copying the weights into a texture would take as long as the product.
+  if (product.thin) return { tiling: "register-4x4", textured: false };
   // One value at a time, SwiftShader reads a buffer twice as fast as a texture.
   const textured = target.profile.textured && product.geometry.inChannels % 4 === 0;
   const shape = winograd

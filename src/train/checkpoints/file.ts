@@ -137,6 +137,12 @@ export class CheckpointFile {
     return target;
   }
 
+  /** Some of an array's bytes. */
+  read(name: string, start: number, end: number): Promise<Bytes> {
+    const [first = 0] = this.places.get(name) ?? [];
+    return this.file.read(first + start, first + end);
+  }
+
   floats(name: string): Promise<Float32Array> {
     return this.fill(name, new Float32Array(Math.floor((this.bytesIn(name) ?? 0) / 4)));
   }

@@ -1,6 +1,7 @@
 // jax-js, with the whole step under one jit. It is spared batch norm's running statistics.
 
 import { blockUntilReady, defaultDevice, init, jit, lax, nn, numpy as np, tree, valueAndGrad } from "@jax-js/jax";
+import { gptTraining } from "./jax-gpt.js";
 import { serveBenchmarks } from "./measure.js";
 import { residualNetwork } from "./network.js";
 
@@ -67,6 +68,8 @@ serveBenchmarks({
       finish: async () => (await (await blockUntilReady(state))[0].ref.data())[0],
     };
   },
+
+  gpt: (problem) => open().then(() => gptTraining(problem)),
 
   async matmul(aValues, bValues, size) {
     await open();

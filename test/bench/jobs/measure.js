@@ -9,6 +9,7 @@ import { Model } from "../../../src/nn/model.ts";
 import { syntheticDataset } from "../../../src/train/throughput.ts";
 import { generate } from "../../support/numbers.js";
 import { serveJobs } from "../../support/serve-jobs.js";
+import { gptProblem } from "./gpt.js";
 
 const TEXEL_BYTES = { r32float: 4, rgba16float: 8, rgba32float: 16 };
 const meter = { dispatches: 0, bytes: 0, peakBytes: 0, computes: true };
@@ -84,9 +85,9 @@ export function serveBenchmarks(library, more = {}) {
 
     /** `loss` is the second step's, so it depends on the gradients. */
     async step({ arch, batch, budgetSeconds = 30, ...settings }) {
-      const problem = problemOf(arch, batch);
+      const problem = arch === "gpt" ? gptProblem() : problemOf(arch, batch);
       const began = performance.now();
-      const work = await library.training(problem, settings);
+      const work = await library[arch === "gpt" ? "gpt" : "training"](problem, settings);
       await timed(work, 1);
       const coldSeconds = (performance.now() - began) / 1000;
       let steps = 0;

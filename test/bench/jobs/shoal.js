@@ -9,6 +9,7 @@ import { matmul } from "../../../src/graph/ops/convolution.ts";
 import { Plan } from "../../../src/graph/plan.ts";
 import { Program } from "../../../src/graph/program.ts";
 import { targetOf } from "../../../src/graph/target.ts";
+import { LanguageDevice } from "../../../src/language/device.ts";
 import { Trainer } from "../../../src/train/trainer.ts";
 import { serveBenchmarks } from "./measure.js";
 
@@ -25,6 +26,23 @@ serveBenchmarks({
       run: () => trainer.step(step),
       finish: async () => (await trainer.read()).latestLoss / batch,
       flops: trainer.steps.plan.steps.get("training").graph.flops,
+    };
+  },
+
+  async gpt({ model, recipe, windows, weights }) {
+    const training = { ...recipe, windows: windows.length, ranks: 1 };
+    const device = await LanguageDevice.create(await Gpu.open("high-performance"), model, {
+      training,
+      sequences: 1,
+      memoryBudget: 4096,
+    });
+    await device.load({ parameters: weights, optimizer: [], updates: 0 });
+    let latest;
+    return {
+      async run() {
+        latest = await device.train(windows, recipe.lr);
+      },
+      finish: () => device.gpu.commands.finish().then(() => latest.loss),
     };
   },
 

@@ -1,9 +1,10 @@
 import { serveJobs } from "../../support/serve-jobs.js";
 import * as adapters from "./adapters.js";
 import * as augment from "./augment.js";
+import * as language from "./language.js";
 import * as models from "./models.js";
 import * as ops from "./ops.js";
 import * as precision from "./precision.js";
 import * as steps from "./steps.js";
 
-serveJobs({ ...ops, ...models, ...steps, ...adapters, ...precision, ...augment });
+serveJobs({ ...ops, ...models, ...steps, ...adapters, ...precision, ...augment, ...language });

@@ -1,0 +1,44 @@
+// Gradient clipping, as torch.nn.utils.clip_grad_norm_ has it. The first pass leaves sums of squares. The second, on one
+// thread, puts the factor into the optimizer's rates.
+
+#include "lib/thread.wgsl"
+
+struct Params {
+  length: i32,
+  stride: i32,
+  firstSum: i32,
+  limit: f32,
+}
+
+#if decides
+#input squares
+#input requested
+#output rates
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  if (threadIndex(thread) > 0) { return; }
+  var total = 0.0;
+  for (var i = 0; i < p.length; i++) {
+    total += loadSquares(i);
+  }
+  let requested = loadRequested(0);
+  storeRates(0, vec4f(requested.xyz, requested.w * min(1, p.limit / (sqrt(total) + 1e-6))));
+}
+
+#else
+#input gradients
+#output squares
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let first = threadIndex(thread) * 4;
+  if (first >= p.stride) { return; }
+  var total = vec4f(0);
+  for (var i = first; i < p.length; i += p.stride) {
+    let gradient = loadGradients(i);
+    total += gradient * gradient;
+  }
+  storeSquares(p.firstSum + threadIndex(thread), dot(total, vec4f(1)));
+}
+#end

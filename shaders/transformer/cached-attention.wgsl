@@ -1,0 +1,65 @@
+// Attention for sampling. Each row is one token, which first adds its key and value to the cache, and then attends to
+// its sequence's entries so far. The softmax is taken in one pass, which rescales whenever it meets a larger score.
+// qkv: [rows, 3, width]    cache: [sequences · positions, 2, width]    places: [rows], in the cache    y: [rows, width]
+
+#include "lib/thread.wgsl"
+#include "lib/row.wgsl"
+
+struct Params {
+  rows: i32,
+  width: i32,
+  heads: i32,
+  positions: i32,
+  scale: f32,
+}
+
+#input qkv
+#input places
+
+#if stores
+#output cache
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let at = divide(threadIndex(thread) * LANES, 2 * p.width);
+  if (at.x >= p.rows) { return; }
+  storeCache(i32(loadPlaces(at.x)) * 2 * p.width + at.y, loadQkv((3 * at.x + 1) * p.width + at.y));
+}
+
+#else
+#input cache
+#output y
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let at = divide(threadIndex(thread), p.heads);
+  if (at.x >= p.rows) { return; }
+  let column = at.y * {{headValues}} * LANES;
+  let last = i32(loadPlaces(at.x));
+#for i in headValues
+  let query{{i}} = p.scale * loadQkv(3 * at.x * p.width + column + {{i}} * LANES);
+  var mixed{{i}} = Value(0);
+#end
+  var top = LOWEST;
+  var total = 0.0;
+  for (var place = last - divide(last, p.positions).y; place <= last; place++) {
+    let key = 2 * place * p.width + column;
+    var products = Value(0);
+#for i in headValues
+    products += query{{i}} * loadCache(key + {{i}} * LANES);
+#end
+    let score = across(products);
+    let higher = max(top, score);
+    let kept = exp(max(top - higher, -100));
+    let weight = exp(score - higher);
+    top = higher;
+    total = total * kept + weight;
+#for i in headValues
+    mixed{{i}} = mixed{{i}} * kept + weight * loadCache(key + p.width + {{i}} * LANES);
+#end
+  }
+#for i in headValues
+  storeY(at.x * p.width + column + {{i}} * LANES, mixed{{i}} / total);
+#end
+}
+#end

@@ -1,0 +1,29 @@
+// Each sample's part of the gradient of layer norm's gain: Σ over its positions of dy · x̂.
+// x, dy: [samples, positions, width]    moments: [samples, positions, 4]    parts: [samples, width]
+
+#include "lib/thread.wgsl"
+#include "lib/value.wgsl"
+
+struct Params {
+  samples: i32,
+  positions: i32,
+  width: i32,
+}
+
+#input x
+#input dy
+#input moments
+#output parts
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let i = threadIndex(thread) * LANES;
+  let at = divide(i, p.width);
+  if (at.x >= p.samples) { return; }
+  var total = Value(0);
+  for (var row = at.x * p.positions; row < (at.x + 1) * p.positions; row++) {
+    let moments = loadMoments(4 * row);
+    total += loadDy(row * p.width + at.y) * (loadX(row * p.width + at.y) - moments.x) * moments.y;
+  }
+  storeParts(i, total);
+}

@@ -1,0 +1,83 @@
+// Layer norm (Ba, Kiros and Hinton, 2016), with a thread for each row.
+//   x̂ = (x − mean) / √(variance + ε)        y = x̂ · gain + shift
+//   dx = (g − mean(g) − x̂ · mean(g · x̂)) / √(variance + ε),  where g = dy · gain
+// x, y, dx, dy: [rows, width]    gain, shift: [width]    moments: [rows, 4], the mean and 1 / √(variance + ε)
+
+#include "lib/thread.wgsl"
+#include "lib/row.wgsl"
+
+struct Params {
+  rows: i32,
+  width: i32,
+  epsilon: f32,
+}
+
+#input x
+#input gain
+
+#if !backward
+#if shifts
+#input shift
+#end
+#output y
+#output moments
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let row = threadIndex(thread);
+  if (row >= p.rows) { return; }
+  let start = row * p.width;
+  var total = Value(0);
+  for (var c = 0; c < p.width; c += LANES) {
+    total += loadX(start + c);
+  }
+  let mean = across(total) / f32(p.width);
+  var squares = Value(0);
+  for (var c = 0; c < p.width; c += LANES) {
+    let centred = loadX(start + c) - mean;
+    squares += centred * centred;
+  }
+  let scale = inverseSqrt(across(squares) / f32(p.width) + p.epsilon);
+  storeMoments(4 * row, vec4f(mean, scale, 0, 0));
+  for (var c = 0; c < p.width; c += LANES) {
+    var y = (loadX(start + c) - mean) * scale * loadGain(c);
+#if shifts
+    y += loadShift(c);
+#end
+    storeY(start + c, y);
+  }
+}
+
+#else
+#input dy
+#input moments
+#if adds
+// The gradient that reaches x along the residual path.
+#input other
+#end
+#output dx
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(thread: Thread) {
+  let row = threadIndex(thread);
+  if (row >= p.rows) { return; }
+  let start = row * p.width;
+  let moments = loadMoments(4 * row);
+  var sum = Value(0);
+  var projection = Value(0);
+  for (var c = 0; c < p.width; c += LANES) {
+    let g = loadDy(start + c) * loadGain(c);
+    sum += g;
+    projection += g * (loadX(start + c) - moments.x) * moments.y;
+  }
+  let means = vec2f(across(sum), across(projection)) / f32(p.width);
+  for (var c = 0; c < p.width; c += LANES) {
+    let normal = (loadX(start + c) - moments.x) * moments.y;
+    var dx = (loadDy(start + c) * loadGain(c) - means.x - normal * means.y) * moments.y;
+#if adds
+    dx += loadOther(start + c);
+#end
+    storeDx(start + c, dx);
+  }
+}
+#end

@@ -1,0 +1,87 @@
+// From --dataset and --dataset-url to files.
+
+import { createHash } from "node:crypto";
+import * as fs from "node:fs";
+import { existsSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { InputError } from "../../core/errors.ts";
+import type { Downloads, Source } from "../../core/platform.ts";
+import { download, type Watcher } from "../../data/download.ts";
+import type { LanguageOptions } from "../../experiment/language/options.ts";
+import { diskDownloads } from "../../platform/deno-cache.ts";
+import { diskSource } from "../../platform/deno-files.ts";
+
+export interface Corpus {
+  open(watcher: Watcher): Promise<Source>;
+  /** Removes a download that has turned out to be damaged, if it was made just now or is in the cache. */
+  discardIfBlamed(error: Error): Promise<void>;
+}
+
+const URL_START = /^https?:\/\//i;
+const FILE_NAME = /\.(txt|text|csv|tsv|npz|gz|tgz|zip|tar|bz2|xz)$/i;
+
+function urlOf({ dataset, datasetUrl, language }: LanguageOptions): URL | undefined {
+  const text = datasetUrl ?? (URL_START.test(dataset ?? "") ? dataset : undefined);
+  if (text === undefined) return undefined;
+  if (!URL_START.test(text) || !URL.canParse(text)) throw new InputError(`${text} is no http or https address.`);
+  if (datasetUrl && URL_START.test(dataset ?? ""))
+    throw new InputError("Give one address, as --dataset or as --dataset-url.");
+  const url = new URL(text);
+  if (!datasetUrl || FILE_NAME.test(url.pathname)) return url;
+  if (language) url.pathname = `${url.pathname.replace(/\/$/, "")}/${language}_dedup.txt.gz`;
+  else if (url.pathname.endsWith("/"))
+    throw new InputError("--dataset-url is a folder. Give --language, or the address of a file.");
+  return url;
+}
+
+/** With both given, --dataset is where the download goes: a file, or a folder for it. */
+function placeOf(
+  url: URL,
+  { dataset, datasetUrl }: LanguageOptions,
+): { downloads: Downloads; name: string; cached: boolean } {
+  const name = basename(url.pathname).replace(/[^\w.-]|^\./g, "_") || "corpus";
+  if (!dataset || !datasetUrl) {
+    const hash = createHash("sha256").update(url.href).digest("hex").slice(0, 12);
+    return { downloads: diskDownloads(), name: `corpora/${hash}/${name}`, cached: true };
+  }
+  const isFolder = /[\\/]$/.test(dataset) || statSync(dataset, { throwIfNoEntry: false })?.isDirectory();
+  return {
+    downloads: diskDownloads(isFolder ? dataset : dirname(dataset)),
+    name: isFolder ? name : basename(dataset),
+    cached: false,
+  };
+}
+
+async function localSource(path: string): Promise<Source> {
+  if (existsSync(path) || !/[*?[{]/.test(path)) return diskSource(path);
+  // Deno has it, and the types of Node 20 do not.
+  const matches = (fs as unknown as { globSync(pattern: string): string[] }).globSync(path);
+  if (matches.length === 0) throw new InputError(`No file matches ${path}.`);
+  const files = (await Promise.all(matches.map(diskSource))).flatMap((source) => source.files);
+  return { name: path, files: [...new Map(files.map((file) => [join(file.path), file])).values()] };
+}
+
+/** A path that is wrong is refused at once. An address is not fetched until `open`. */
+export async function findCorpus(options: LanguageOptions): Promise<Corpus> {
+  const url = urlOf(options);
+  if (!url) {
+    if (!options.dataset) throw new InputError("finetune needs text. Give it with --dataset, or with --dataset-url.");
+    const source = await localSource(options.dataset);
+    return { open: async () => source, discardIfBlamed: async () => {} };
+  }
+  const { downloads, name, cached } = placeOf(url, options);
+  const isOurs = cached || !(await downloads.find(name));
+  return {
+    // An address that the user gave has no mirror.
+    open: async (watcher) => ({
+      name: url.href,
+      files: [await download({ ...downloads, mirrorOf: String }, { url: url.href, name }, watcher)],
+    }),
+    async discardIfBlamed(error) {
+      const file = await downloads.find(name);
+      if (!isOurs || !file || !error.message.startsWith(file.path) || !error.message.includes("damaged")) return;
+      await downloads.remove(name);
+      error.message += ` It came from ${url.href}, and has been removed.`;
+    },
+  };
+}

@@ -1,0 +1,56 @@
+// Where the model of finetune or generate comes from.
+
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { InputError } from "../../core/errors.ts";
+import type { Source } from "../../core/platform.ts";
+import { newestSound } from "../../experiment/checkpoint.ts";
+import type { LanguageOptions } from "../../experiment/language/options.ts";
+import type { Origin } from "../../experiment/language/setting.ts";
+import { LANGUAGE_MODELS, listed } from "../../language/catalogue.ts";
+import { openLanguageCheckpoint } from "../../language/checkpoint.ts";
+import { fetchModel } from "../../language/hub.ts";
+import { WEIGHTS_FILE } from "../../language/pretrained.ts";
+import { diskDownloads } from "../../platform/deno-cache.ts";
+import { findDiskFile, namesIn } from "../../platform/deno-files.ts";
+import { checkpointsIn, refuseTensorFlow } from "./run-folder.ts";
+
+const holdsModel = (folder: string): boolean => existsSync(join(folder, WEIGHTS_FILE));
+
+async function folderSource(folder: string): Promise<Source> {
+  const files = await Promise.all(namesIn(folder).map((name) => findDiskFile(join(folder, name))));
+  return { name: folder, files: files.filter((file) => file !== undefined) };
+}
+
+/** What a checkpoint or a folder holds, if anything. */
+export async function originIn(path: string, warn: (message: string) => void): Promise<Origin | undefined> {
+  const file = await findDiskFile(path);
+  const checkpoint = await newestSound(file ? [file] : await checkpointsIn(path), openLanguageCheckpoint, warn);
+  if (checkpoint) return { checkpoint };
+  if (holdsModel(path)) return { folder: () => folderSource(path) };
+  refuseTensorFlow(path);
+  return undefined;
+}
+
+/** `written` is the name as it was given, which a folder of the user's may have. */
+export function baseOrigin({ modelName, modelDir }: LanguageOptions, written = modelName): Origin {
+  const known = listed(modelName);
+  if (known && !known.repository) return {};
+  const places = [...new Set([written, modelName])].map((name) => join(modelDir ?? "models", name));
+  const own = [...places, ...(modelDir ? [modelDir] : []), ...(known ? [] : [modelName])];
+  const local = own.find(holdsModel);
+  if (local) return { folder: () => folderSource(local) };
+  const pickled = own.find((folder) => existsSync(join(folder, "pytorch_model.bin")));
+  if (pickled)
+    throw new InputError(
+      `${pickled} has its weights as a pickle. Write them as ${WEIGHTS_FILE}, with save_pretrained.`,
+    );
+  const repository = known?.repository;
+  if (!repository) {
+    throw new InputError(
+      `There is no model "${written}". Choose ${Object.keys(LANGUAGE_MODELS).join(", ")}, or a folder in --model-dir that has ${WEIGHTS_FILE}.`,
+    );
+  }
+  const folder = modelDir ? modelName : `models/${modelName}`;
+  return { downloads: true, folder: (watcher) => fetchModel(repository, folder, diskDownloads(modelDir), watcher) };
+}

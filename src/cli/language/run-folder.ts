@@ -1,0 +1,116 @@
+import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { InputError } from "../../core/errors.ts";
+import type { Bytes } from "../../core/files.ts";
+import type { SourceFile } from "../../core/platform.ts";
+import { exportedFiles, openLanguageCheckpoint } from "../../language/checkpoint.ts";
+import {
+  findDiskFile,
+  isLeftover,
+  namesIn,
+  requireDiskFile,
+  requireWritable,
+  writeAtomically,
+} from "../../platform/deno-files.ts";
+import { lockOrRefuse } from "../../platform/deno-lock.ts";
+import type { CheckpointStore, Standing } from "../../train/checkpoints/store.ts";
+
+const CHECKPOINT = /^model-(\d+)\.shoal$/;
+const INCOMING = ".incoming.shoal";
+const EXPORTED = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors", "counter"];
+
+const stepOf = (name: string): number => Number(CHECKPOINT.exec(name)?.[1]);
+
+function checkpointNames(folder: string): string[] {
+  return namesIn(folder)
+    .filter((name) => CHECKPOINT.test(name))
+    .sort((a, b) => stepOf(b) - stepOf(a));
+}
+
+/** Newest first. */
+export async function checkpointsIn(folder: string): Promise<SourceFile[]> {
+  const files = await Promise.all(checkpointNames(folder).map((name) => findDiskFile(join(folder, name))));
+  return files.filter((file) => file !== undefined);
+}
+
+export function refuseTensorFlow(folder: string): void {
+  if (namesIn(folder).some((name) => /^model.*\.index$/.test(name))) {
+    throw new InputError(
+      `${folder} holds a TensorFlow checkpoint, which Shoal does not read. Convert it with transformers, or choose another --run-name.`,
+    );
+  }
+}
+
+/** A run of finetune: its checkpoints, and the newest one's weights as a model that transformers loads. */
+export class LanguageFolder implements CheckpointStore {
+  /** The step that the run goes on from, if that is one of this folder's checkpoints. */
+  continued?: number;
+  /** The checkpoints that this process has written. */
+  private readonly own: string[] = [];
+
+  static async claim(folder: string, overwrites: boolean, warn: (message: string) => void): Promise<LanguageFolder> {
+    const lock = join(folder, ".lock");
+    await requireWritable(lock);
+    return new LanguageFolder(
+      folder,
+      lockOrRefuse(await Deno.open(lock, { write: true, create: true }), folder),
+      overwrites,
+      warn,
+    );
+  }
+
+  private constructor(
+    readonly folder: string,
+    readonly lock: Deno.FsFile,
+    private readonly overwrites: boolean,
+    private readonly warn: (message: string) => void,
+  ) {}
+
+  list(): Promise<SourceFile[]> {
+    return checkpointsIn(this.folder);
+  }
+
+  /** Nothing that was there is touched until the new checkpoint is on the disk. */
+  async write(chunks: AsyncIterable<Bytes>, { step }: Standing): Promise<void> {
+    const [incoming, name] = [this.pathOf(INCOMING), `model-${step}.shoal`];
+    this.remove(namesIn(this.folder).filter(isLeftover));
+    await writeAtomically(incoming, chunks);
+    const earlier = this.own.length === 0 ? this.setAside() : undefined;
+    renameSync(incoming, this.pathOf(name));
+    this.own.push(name);
+    if (earlier && this.overwrites) rmSync(earlier, { recursive: true });
+    else if (earlier)
+      this.warn(`What ${this.folder} held has been moved to ${earlier}. --overwrite would have removed it.`);
+    this.remove(
+      this.overwrites
+        ? checkpointNames(this.folder).filter((each) => each !== name)
+        : this.own.splice(0, this.own.length - 2),
+    );
+    const checkpoint = await openLanguageCheckpoint(await requireDiskFile(this.pathOf(name)));
+    for (const [file, contents] of Object.entries(exportedFiles(checkpoint)))
+      await writeAtomically(this.pathOf(file), contents);
+    await writeAtomically(this.pathOf("counter"), new TextEncoder().encode(`${step}\n`));
+  }
+
+  /** Moves away what is not this run's past: another run, or checkpoints that were found damaged. Returns where to. */
+  private setAside(): string | undefined {
+    const { continued } = this;
+    const foreign = checkpointNames(this.folder).filter((name) => continued === undefined || stepOf(name) > continued);
+    if (continued === undefined) foreign.push(...EXPORTED.filter((name) => existsSync(this.pathOf(name))));
+    if (foreign.length === 0) return undefined;
+    let number = 1;
+    while (existsSync(this.pathOf(`earlier-${number}`))) number++;
+    const earlier = this.pathOf(`earlier-${number}`);
+    mkdirSync(earlier);
+    for (const name of foreign) renameSync(this.pathOf(name), join(earlier, name));
+    return earlier;
+  }
+
+  private pathOf(name: string): string {
+    return join(this.folder, name);
+  }
+
+  private remove(names: string[]): void {
+    for (const name of names) rmSync(this.pathOf(name), { force: true });
+  }
+}

@@ -1,0 +1,179 @@
+// Causal self-attention (Vaswani et al., 2017). For each head of each sample:
+//
+//   forward     S = Q·Kᵀ      P = softmax(S)       Y = P·V
+//   backward    dP = dY·Vᵀ    dV = Pᵀ·dY           dS = softmax′(P, dP)      dQ = dS·K      dK = dSᵀ·Q
+
+import { like, type Tensor } from "../graph.ts";
+import { bulk, type Lowering, lanesFor } from "../lowering.ts";
+import type { Direction } from "../products/product.ts";
+import { batchScratch, launchStrided, type Matrices } from "../products/strided.ts";
+import { liveRows, type Piece } from "../storage.ts";
+
+export interface AttentionSettings {
+  heads: number;
+  /** Of the scores. */
+  scale: number;
+}
+
+/** Past this, P is larger than a layer's other activations, and the backward pass computes it again. */
+const MOST_KEPT_POSITIONS = 256;
+
+/** The kernels for one piece of the batch. */
+class Heads {
+  private readonly positions: number;
+  private readonly width: number;
+
+  constructor(
+    private readonly lowering: Lowering,
+    private readonly qkv: Piece,
+    { shape }: Tensor,
+    private readonly settings: AttentionSettings,
+  ) {
+    [this.positions, this.width] = [shape[1], shape[2] / 3];
+  }
+
+  /** `part` counts widths along the row: in qkv, 0 is Q, 1 is K and 2 is V. */
+  columns(piece: Piece, part = 0): Matrices {
+    const { rowLength } = piece;
+    return {
+      piece,
+      offset: part * this.width,
+      sample: rowLength,
+      head: this.width / this.settings.heads,
+      row: rowLength / this.positions,
+    };
+  }
+
+  squares(piece: Piece): Matrices {
+    return { piece, sample: piece.rowLength, head: this.positions ** 2, row: this.positions };
+  }
+
+  scratch(): Piece {
+    return batchScratch(this.lowering, this.qkv, this.settings.heads * this.positions ** 2);
+  }
+
+  multiply(direction: Direction, a: Matrices, b: Matrices, c: Matrices): void {
+    const { positions, settings } = this;
+    const { heads } = settings;
+    const size = this.width / heads;
+    const [columns, depth] = direction === "forward" ? [positions, size] : [size, positions];
+    const shape = (samples: number) => ({ rows: positions, columns, depth, slices: samples * heads });
+    launchStrided(this.lowering, {
+      name: "attention",
+      direction,
+      a,
+      b,
+      c,
+      heads,
+      lanes: lanesFor(size, positions),
+      samples: this.qkv,
+      shape,
+    });
+  }
+
+  /** With `weights`, it is the backward pass. */
+  softmax(source: Piece, result: Piece, weights?: Piece): Piece {
+    const { positions, settings } = this;
+    this.lowering.launch({
+      shader: "transformer/causal-softmax.wgsl",
+      lanes: lanesFor(positions),
+      defines: { backward: weights !== undefined },
+      bindings: { source: bulk(source), weights: bulk(weights), result },
+      size(batch) {
+        const rows = liveRows(source, batch) * settings.heads * positions;
+        return { threads: rows, params: { rows, positions, scale: settings.scale } };
+      },
+    });
+    return result;
+  }
+
+  weightsInto(result: Piece): Piece {
+    const scores = this.scratch();
+    this.multiply("forward", this.columns(this.qkv, 0), this.columns(this.qkv, 1), this.squares(scores));
+    return this.softmax(scores, result);
+  }
+}
+
+/** qkv: [batch, positions, 3 · width]. Returns [batch, positions, width]. */
+export function causalAttention(qkv: Tensor, settings: AttentionSettings): Tensor {
+  const { graph } = qkv;
+  const [, positions, tripled] = qkv.shape;
+  const y = graph.batchTensor([positions, tripled / 3]);
+  const weights = graph.batchTensor([settings.heads, positions, positions]);
+  const kept = positions <= MOST_KEPT_POSITIONS;
+  const flopsPerSample = (4 * positions ** 2 * tripled) / 3;
+  const eachPiece = (lowering: Lowering, lower: (heads: Heads, own: (tensor: Tensor) => Piece) => void): void =>
+    lowering.pieces(qkv).forEach((piece, index) => {
+      lower(new Heads(lowering, piece, qkv, settings), (tensor) => lowering.pieces(tensor)[index]);
+    });
+  return graph.record({
+    inputs: [qkv],
+    outputs: [y, weights],
+    flopsPerSample,
+    lower: (lowering) =>
+      eachPiece(lowering, (h, own) =>
+        h.multiply("input-gradient", h.squares(h.weightsInto(own(weights))), h.columns(own(qkv), 2), h.columns(own(y))),
+      ),
+    backward(dy) {
+      const dQkv = like(qkv);
+      graph.record({
+        inputs: kept ? [qkv, dy, weights] : [qkv, dy],
+        outputs: [dQkv],
+        flopsPerSample: 2 * flopsPerSample,
+        lower: (lowering) =>
+          eachPiece(lowering, (h, own) => {
+            const [q, k, v] = [0, 1, 2].map((part) => h.columns(own(qkv), part));
+            const [dQ, dK, dV] = [0, 1, 2].map((part) => h.columns(own(dQkv), part));
+            const [p, dP, dY] = [kept ? own(weights) : h.weightsInto(h.scratch()), h.scratch(), h.columns(own(dy))];
+            h.multiply("weight-gradient", h.squares(p), dY, dV);
+            h.multiply("forward", dY, v, h.squares(dP));
+            const dS = h.squares(h.softmax(dP, h.scratch(), p));
+            h.multiply("input-gradient", dS, k, dQ);
+            h.multiply("weight-gradient", dS, q, dK);
+          }),
+      });
+      return [dQkv];
+    },
+  });
+}
+
+/**
+ * For sampling, where a row is one token. qkv: [batch, 3 · width]; cache: [sequences, positions, 2 · width]; `places`
+ * says which of the cache's sequences and positions each row is. A row may follow another of the same batch.
+ */
+export function cachedAttention(
+  qkv: Tensor,
+  cache: Tensor,
+  places: Tensor,
+  { heads, scale }: AttentionSettings,
+): Tensor {
+  const width = qkv.shape[1] / 3;
+  const y = qkv.graph.batchTensor([width]);
+  const lanes = lanesFor(width / heads);
+  return qkv.graph.record({
+    inputs: [qkv, cache, places],
+    outputs: [y],
+    lower(lowering) {
+      for (const stores of [true, false]) {
+        lowering.pieces(qkv).forEach((piece, index) => {
+          lowering.launch({
+            shader: "transformer/cached-attention.wgsl",
+            lanes,
+            defines: { stores, headValues: width / heads / lanes },
+            bindings: {
+              qkv: piece,
+              places: { piece: lowering.pieces(places)[index], lanes: 1 },
+              cache: lowering.whole(cache),
+              y: lowering.pieces(y)[index],
+            },
+            size(batch) {
+              const rows = liveRows(piece, batch);
+              const threads = rows * (stores ? (2 * width) / lanes : heads);
+              return { threads, params: { rows, width, heads, positions: cache.shape[1], scale } };
+            },
+          });
+        });
+      }
+    },
+  });
+}

@@ -1,0 +1,123 @@
+import { product } from "../../core/math.ts";
+import { like, type Tensor } from "../graph.ts";
+import { type LaunchRequest, type Lowering, lanesFor } from "../lowering.ts";
+import { liveLength, liveRows, type Piece } from "../storage.ts";
+
+const NOT_FIRST = 2 ** 31;
+
+/** A table that both embeds tokens and scores them. */
+export interface TiedTable {
+  table: Tensor;
+  /** The head's backward pass sets it, and the embedding's adds to it in place, which saves two copies of the table. */
+  gradient?: Tensor;
+}
+
+/** All are of u32, and have one shape: [batch, positions], or [batch] in sampling. */
+export interface TokenInputs {
+  tokens: Tensor;
+  /** A token's position, plus any multiple of the positions that the model has. */
+  places: Tensor;
+  /** For the backward pass, from `linkTokens`. */
+  links?: Tensor;
+}
+
+/** Chains the rows that hold one token, within each piece of the batch. embedding.wgsl says how. */
+export function linkTokens(tokens: Uint32Array, rowsPerPiece: number): Uint32Array {
+  const links = new Uint32Array(tokens.length);
+  const latest = new Map<number, number>();
+  tokens.forEach((token, row) => {
+    if (row % rowsPerPiece === 0) latest.clear();
+    const before = latest.get(token);
+    latest.set(token, row);
+    if (before === undefined) return;
+    links[before] += (row % rowsPerPiece) + 1;
+    links[row] = NOT_FIRST;
+  });
+  return links;
+}
+
+function lowerLookUps(
+  lowering: Lowering,
+  { table, tokens, positions }: { table: Tensor; tokens: Tensor; positions: number },
+  request: (own: (tensor: Tensor) => Piece, part: Piece) => Pick<LaunchRequest, "defines" | "bindings">,
+): void {
+  const [, width] = table.shape;
+  const lanes = lanesFor(width);
+  lowering.pieces(tokens).forEach((piece, index) => {
+    for (const part of lowering.pieces(table)) {
+      const { defines, bindings } = request((tensor) => lowering.pieces(tensor)[index], part);
+      lowering.launch({
+        shader: "transformer/embedding.wgsl",
+        lanes,
+        defines,
+        bindings: { ...bindings, tokens: { piece, lanes: 1 } },
+        size(batch) {
+          const rows = liveLength(piece, batch);
+          return {
+            threads: (rows * width) / lanes,
+            params: { rows, width, positions, firstToken: part.firstRow, tokenCount: part.rows },
+          };
+        },
+      });
+    }
+  });
+}
+
+/** Each sample's positions count from 0. */
+function positionGradient(dy: Tensor, positionTable: Tensor): Tensor {
+  const dTable = like(positionTable);
+  const [length, lanes] = [product(dTable.shape), lanesFor(dTable.shape[1])];
+  return dy.graph.record({
+    inputs: [dy],
+    outputs: [dTable],
+    lower(lowering) {
+      lowering.pieces(dy).forEach((piece, index) => {
+        lowering.launch({
+          shader: "transformer/position-gradient.wgsl",
+          lanes,
+          bindings: { dy: piece, dTable: lowering.whole(dTable) },
+          size: (batch) => ({
+            threads: length / lanes,
+            params: { samples: liveRows(piece, batch), used: piece.rowLength, length, adds: Number(index > 0) },
+          }),
+        });
+      });
+    },
+  });
+}
+
+/** The sum of each token's row of the table and its position's row of `positionTable`. */
+export function embed({ tokens, places, links }: TokenInputs, tied: TiedTable, positionTable: Tensor): Tensor {
+  const { graph } = tokens;
+  const { table } = tied;
+  const [positions, width] = positionTable.shape;
+  const y = graph.batchTensor([...tokens.shape.slice(1), width]);
+  return graph.record({
+    inputs: [positionTable, table, tokens, places],
+    outputs: [y],
+    lower: (lowering) =>
+      lowerLookUps(lowering, { table, tokens, positions }, (own, part) => ({
+        bindings: {
+          table: part,
+          positionTable: lowering.whole(positionTable),
+          places: { piece: own(places), lanes: 1 },
+          y: own(y),
+        },
+      })),
+    backward(dy) {
+      const { gradient } = tied;
+      if (!gradient || !links) throw new Error("An embedding is differentiated after its head, and with links.");
+      const dPositions = positionGradient(dy, positionTable);
+      graph.record({
+        inputs: [gradient, dy, tokens, links],
+        outputs: [gradient],
+        lower: (lowering) =>
+          lowerLookUps(lowering, { table: gradient, tokens, positions }, (own, part) => ({
+            defines: { backward: true },
+            bindings: { dTable: part, links: { piece: own(links), lanes: 1 }, dy: own(dy) },
+          })),
+      });
+      return [dPositions];
+    },
+  });
+}

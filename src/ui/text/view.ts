@@ -1,0 +1,161 @@
+import { html, nothing, type TemplateResult } from "lit";
+import { live } from "lit/directives/live.js";
+import { messageOf } from "../../core/errors.ts";
+import { eventsOf } from "../../core/events.ts";
+import { inMemory } from "../../core/files.ts";
+import type { Source, SourceFile } from "../../core/platform.ts";
+import { listed } from "../../language/catalogue.ts";
+import { browserPlatform } from "../../platform/browser.ts";
+import { chosenFile, sourceOf } from "../../platform/browser-files.ts";
+import "../chart.ts";
+import { download, ShoalElement } from "../element.ts";
+import "../styles/text.css";
+import { TextController } from "./controller.ts";
+import { MANUAL } from "./manual.ts";
+import { lossView, samplesView, statusView } from "./results.ts";
+
+const MODELS = {
+  "char-tiny": "Tiny, from scratch, by characters",
+  "char-small": "Small, from scratch, by characters",
+  distilgpt2: "DistilGPT-2 (a 353 MB download)",
+  "124M": "GPT-2 (a 548 MB download)",
+};
+
+/** What a laptop can do in a few minutes. */
+const SITTINGS = {
+  fresh: { steps: 600, printEvery: 5, sampleEvery: 100, evalEvery: 50, evalBatches: 4, sampleLength: 200 },
+  pretrained: {
+    steps: 30,
+    printEvery: 1,
+    sampleEvery: 10,
+    evalEvery: 10,
+    evalBatches: 2,
+    sampleLength: 40,
+    context: 128,
+    accumulateGradients: 1,
+    validation: 0.1,
+  },
+};
+const KEPT_TEXT = "text to train on";
+
+const sittingOf = (model: string) => (listed(model)?.repository ? SITTINGS.pretrained : SITTINGS.fresh);
+
+/** Trains a language model on the viewer's text. */
+export class TextView extends ShoalElement {
+  static override properties = { blocked: { type: Boolean } };
+  /** No run can start. */
+  declare blocked: boolean;
+  readonly controller = new TextController(this);
+  private form = { text: "", modelName: "char-tiny", steps: String(SITTINGS.fresh.steps), prefix: "" };
+  private files?: Source;
+
+  override async connectedCallback(): Promise<void> {
+    super.connectedCallback();
+    // The text is kept with the model, so that a page that was closed can go on.
+    const kept = await browserPlatform()
+      .cache.read(KEPT_TEXT)
+      .catch(() => undefined);
+    this.edit({ text: this.form.text || (kept ?? "") });
+  }
+
+  /** In place of the text that was typed. */
+  useFiles(files: SourceFile[]): void {
+    this.files = files.length > 0 ? sourceOf(files) : undefined;
+    this.requestUpdate();
+  }
+
+  override render(): TemplateResult {
+    const { events, saved } = this.controller;
+    const begun = events.some(({ event }) => event === "model");
+    return html`<aside class="panel" aria-label="Controls for text">${this.controls()}</aside>
+      <main>
+        <section class="panel">
+          <h2>Watch a model learn to write</h2>
+          ${begun ? nothing : html`<p>A GPT-2 learns to guess what comes next in your text. Press Train, and its samples go from noise to words.</p>`}
+          ${eventsOf(events, "warning").map(({ message }) => html`<p class="notice">${message}</p>`)}
+          ${statusView(this.controller)} ${samplesView(events)}
+        </section>
+        <div class="beside">${begun ? lossView(events) : nothing} ${saved ? this.writer() : nothing}</div>
+      </main>`;
+  }
+
+  private edit(changes: Partial<TextView["form"]>): void {
+    this.form = { ...this.form, ...changes };
+    this.requestUpdate();
+  }
+
+  private controls(): TemplateResult {
+    const { controller, form, files, blocked } = this;
+    const { running, saved } = controller;
+    const typed =
+      (name: keyof TextView["form"]) =>
+      ({ target }: { target: HTMLInputElement }) =>
+        this.edit({ [name]: target.value });
+    const chooseModel = ({ target: { value } }: { target: HTMLSelectElement }) =>
+      this.edit({ modelName: value, steps: String(sittingOf(value).steps) });
+    const chooseFiles = ({ target }: { target: HTMLInputElement }) =>
+      this.useFiles([...(target.files ?? [])].map(chosenFile));
+    return html`<div class="transport">
+        <button id="text-start" class="primary" ?disabled=${running || blocked} @click=${() => this.train(false)}>Train</button>
+        <button id="text-continue" ?disabled=${running || blocked || !saved} @click=${() => this.train(true)}>Go on</button>
+        <button id="text-stop" ?disabled=${!running} @click=${() => controller.stop()}>Stop</button>
+      </div>
+      ${saved && !running ? html`<p id="text-saved" class="hint">This browser has ${saved.title} after step ${saved.step}.</p>` : nothing}
+      <fieldset ?disabled=${running}>
+        ${
+          files
+            ? html`<p id="text-files"><b>${files.name}</b> <button class="link" @click=${() => this.useFiles([])}>Type instead</button></p>`
+            : html`<div class="field" data-kind="wide"><label for="text">Text</label>
+              <textarea id="text" rows="9" aria-describedby="text-help" placeholder=${MANUAL.slice(0, 400)} .value=${live(form.text)} @input=${typed("text")}></textarea>
+              <small id="text-help">Paste some, or drop files on the page. With none, it is Shoal's own manual.</small></div>
+              <div class="field" data-kind="path"><label for="text-file">Or files</label><input id="text-file" type="file" multiple @change=${chooseFiles} /></div>`
+        }
+        <div class="field" data-kind="wide"><label for="text-model">Model</label>
+          <select id="text-model" @change=${chooseModel}>${Object.entries(MODELS).map(([name, title]) => html`<option value=${name} .selected=${name === form.modelName}>${title}</option>`)}</select></div>
+        <div class="field"><label for="text-steps">Steps</label><input id="text-steps" inputmode="numeric" .value=${live(form.steps)} @input=${typed("steps")} /></div>
+      </fieldset>`;
+  }
+
+  private writer(): TemplateResult {
+    const { controller, form } = this;
+    const busy = controller.running || this.blocked;
+    const write = (event: Event): void => {
+      event.preventDefault();
+      controller.write({ prefix: form.prefix, length: 2 * sittingOf(controller.saved?.title ?? "").sampleLength });
+    };
+    const save = () =>
+      controller.zipped().then(
+        (zip) => download("model.zip", zip),
+        (error) => {
+          controller.problem = messageOf(error);
+          this.requestUpdate();
+        },
+      );
+    return html`<form class="panel" @submit=${write}>
+      <div class="field" data-kind="wide"><label for="prefix">Begin a text, and let the model go on</label>
+        <input id="prefix" .value=${live(form.prefix)} @input=${({ target }: { target: HTMLInputElement }) => this.edit({ prefix: target.value })} /></div>
+      <div class="actions"><button id="text-write" ?disabled=${busy}>Write</button><button id="text-save" type="button" ?disabled=${controller.running} @click=${save}>Save the model</button></div>
+      ${controller.written === undefined ? nothing : html`<pre id="written">${controller.written}</pre>`}
+    </form>`;
+  }
+
+  private train(continues: boolean): void {
+    const { controller, form } = this;
+    const { saved } = controller;
+    if (
+      saved &&
+      !continues &&
+      !confirm(`Start a new model? It will replace ${saved.title}, which is at step ${saved.step}.`)
+    )
+      return;
+    const modelName = continues && saved ? saved.title : form.modelName;
+    const [name, text] = form.text.trim() ? ["Your text", form.text] : ["Shoal's manual", MANUAL];
+    browserPlatform()
+      .cache.write(KEPT_TEXT, form.text)
+      .catch(() => {});
+    const corpus = this.files ?? { name, files: [inMemory(name, new TextEncoder().encode(text))] };
+    controller.train({ ...sittingOf(modelName), modelName, steps: form.steps, multiGpu: false }, corpus, continues);
+  }
+}
+
+customElements.define("shoal-text", TextView);

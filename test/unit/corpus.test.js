@@ -1,0 +1,150 @@
+import { readFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { Random } from "../../src/core/random.ts";
+import { readCorpus } from "../../src/language/corpus/read.ts";
+import { drawToken } from "../../src/language/sampling.ts";
+import { Characters, encodeText, tokenizerOf } from "../../src/language/tokenizer.ts";
+import { tokensAt } from "../../src/language/tokens.ts";
+import { fileOf, form, refusal, tar } from "../support/data.js";
+import { fixture, fixturePath } from "../support/oracle.js";
+
+const tokenizer = tokenizerOf(JSON.parse(readFileSync(fixturePath("gpt2-tiny/tokenizer.json"), "utf8")));
+const [{ texts }] = fixture("gpt2-tiny");
+const TEXT = texts.map(([text]) => text).join("\n");
+const bytes = Buffer.from(TEXT);
+
+async function read(files, settings, using = tokenizer) {
+  const warnings = [];
+  const source = {
+    name: "corpus",
+    files: Object.entries(files).map(([name, contents]) => fileOf(`corpus/${name}`, contents)),
+  };
+  const corpus = await readCorpus(source, using, {
+    warn: (message) => warnings.push(message),
+    onProgress() {},
+    ...settings,
+  });
+  const tokens = tokensAt(corpus, 0, corpus.length);
+  return { tokens, warnings, text: using.decode(tokens) };
+}
+
+const packed = {
+  ...form("text.bz2"),
+  ...form("text.xz"),
+  ...form("text.zip"),
+  "text.gz": gzipSync(TEXT),
+  "text.tgz": gzipSync(await tar({ "a/text": bytes, "a/._text": bytes })),
+};
+const utf16 = Buffer.from(`\uFEFF${TEXT.replaceAll("\n", "\r\n")}`, "utf16le");
+
+test.each(
+  Object.entries({
+    ...packed,
+    "no extension": TEXT,
+    "a BOM and CRLF": `\uFEFF${TEXT.replaceAll("\n", "\r\n")}`,
+    "UTF-16": utf16,
+    "UTF-16, big-endian": Buffer.from(utf16).swap16(),
+    "gzip in two members": Buffer.concat([gzipSync(bytes.subarray(0, 201)), gzipSync(bytes.subarray(201))]),
+  }),
+)("%s gives the tokens of clean UTF-8", async (name, contents) => {
+  expect(await read({ [name]: contents })).toEqual({ tokens: encodeText(tokenizer, TEXT), warnings: [], text: TEXT });
+});
+
+test("a long text gives the same tokens in pieces as whole", async () => {
+  const long = `${TEXT}é\n`.repeat(3500);
+  const { tokens } = await read({ long: long.replaceAll("\n", "\r\n") });
+  expect(tokens.join()).toBe(encodeText(tokenizer, long).join());
+});
+
+test("files have an end of text between them, and one that is no text is left out", async () => {
+  const { text, warnings } = await read({
+    "10.txt": "ten",
+    "9.txt": "nine",
+    "empty.txt": "",
+    "logo.png": Buffer.alloc(99),
+  });
+  expect([text, warnings]).toEqual(["nine<|endoftext|>ten", [expect.stringMatching(/not text: corpus.logo.png/)]]);
+});
+
+test("a CSV gives its first column, and a .npz its tokens", async () => {
+  const { text } = await read({ "a.csv": 'text\r\n"One, ""two""\r\nthree"\r\n\r\nfour; five\r\n' });
+  expect(text).toBe('<|startoftext|>One, "two"\nthree<|endoftext|>\n<|startoftext|>four; five<|endoftext|>\n');
+  expect((await read(form("tokens.npz"))).tokens).toEqual([5, 6, 7, tokenizer.endOfText, 400, 8]);
+  await expect(read({ "a.csv": 'text\n"open\nb\n' })).rejects.toMatchObject(
+    refusal(/Row 2 of corpus.a.csv has a quotation mark/),
+  );
+});
+
+test("--dataset-size cuts no character", async () => {
+  for (const [size, text] of [
+    [5, "abc"],
+    [6, "abc日"],
+    [12, "abc日本"],
+    [13, "abc日本🎉"],
+  ])
+    expect(await read({ a: "abc日本🎉", b: "more" }, { datasetSize: size / 2 ** 20 })).toMatchObject({
+      text,
+      warnings: [],
+    });
+});
+
+test("a last character that is cut short, and other invalid bytes, are reported", async () => {
+  expect(await read({ a: Buffer.from("abc日").subarray(0, 5) })).toMatchObject({
+    text: "abc",
+    warnings: [expect.stringMatching(/last character .* cut short/)],
+  });
+  expect(await read({ a: Buffer.from("un café, un thé.", "latin1") })).toMatchObject({
+    text: "un caf\uFFFD, un th\uFFFD.",
+    warnings: [expect.stringMatching(/invalid UTF-8 in 2 places, first at byte 6/)],
+  });
+});
+
+test("a model of characters takes the corpus's, in order, and later refuses others", async () => {
+  const characters = new Characters();
+  expect((await read({ a: "b🎉a b" }, {}, characters)).tokens).toEqual([2, 3, 1, 0, 2]);
+  await expect(read({ a: "abc" }, {}, tokenizerOf(characters.toFile()))).rejects.toMatchObject(
+    refusal(/"c" is none of them/),
+  );
+});
+
+test.each(Object.entries({ ...packed, ...form("tokens.npz"), "a.csv": 'a,b\n"c""",d\ne,f\n', utf16 }))(
+  "%s that is cut or changed gives tokens or a clear error",
+  async (name, contents) => {
+    const property = fc.asyncProperty(fc.nat(), fc.nat(255), async (at, flip) => {
+      const changed = Buffer.from(contents);
+      changed[at % changed.length] ^= flip;
+      const outcome = await read({ [name]: flip % 3 ? changed : changed.subarray(0, at % changed.length) }).catch(
+        (error) => error,
+      );
+      if (outcome instanceof Error) expect(outcome).toMatchObject(refusal(/corpus/));
+      else expect(outcome.tokens.length).toBeGreaterThan(1);
+    });
+    await fc.assert(property, { seed: 1, numRuns: Number(process.env.SHOAL_PROPERTY_RUNS ?? 60) });
+  },
+);
+
+test.each(Object.keys(packed))("%s that is cut short is refused", async (name) => {
+  await expect(read({ [name]: packed[name].subarray(0, -9) })).rejects.toMatchObject(refusal(/truncated or damaged/));
+});
+
+describe("a draw", () => {
+  const logits = Float32Array.from([0.1, 0.5, 0.15, 0.25], Math.log);
+  const shares = (drawing) => {
+    const [counts, random] = [[0, 0, 0, 0], new Random(1)];
+    for (let i = 0; i < 8000; i++)
+      counts[drawToken(logits, { temperature: 1, topK: 0, topP: 0, ...drawing }, random)] += 1 / 8000;
+    return counts;
+  };
+
+  test.each([
+    [{}, [0.1, 0.5, 0.15, 0.25]],
+    [{ temperature: 0 }, [0, 1, 0, 0]],
+    [{ temperature: 0.5 }, [0.029, 0.725, 0.065, 0.181]],
+    [{ topK: 2 }, [0, 0.667, 0, 0.333]],
+    [{ topK: 1, topP: 0.8 }, [0, 0.556, 0.167, 0.278]],
+  ])("with %o has its probabilities", (drawing, expected) => {
+    expect(shares(drawing)).toEqual(expected.map((share) => expect.closeTo(share, share ? 1.4 : 9)));
+  });
+});
