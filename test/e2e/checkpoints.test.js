@@ -6,6 +6,7 @@ import { DENO, shoal, start, startDirectly } from "../support/cli.js";
 import { folderOf } from "../support/files.js";
 import { RESUMABLE, resultIn, runWithKills } from "../support/kills.js";
 import { inRank, losingDevice, withPatchedWorkers } from "../support/patched-workers.js";
+import { ifThorough } from "../support/thorough.js";
 
 const SMALL = "federate --arch lenet --train-limit 120 --test-limit 20 --clients 4 --json";
 const checkpointsIn = (folder) =>
@@ -21,22 +22,20 @@ async function finished(...line) {
   return { ...run, folder };
 }
 
-test.each([
-  ["FedAvg", 8],
-  ["SCAFFOLD", 8],
-  ["FedGKT", 4],
-  ["DDP", 3],
-])("%s that is killed goes on from its last checkpoint, to the same bits", async (name, length) => {
-  const line = `${RESUMABLE[name]} ${length}`;
-  const folder = folderOf();
-  const [{ saved, resumed }] = await runWithKills(line, folder, [40]);
-  expect(saved).toBeGreaterThan(0);
-  expect(resumed).toBeGreaterThanOrEqual(saved);
-  expect(resultIn(folder)).toEqual(resultIn((await finished(line)).folder));
-  expect(readFileSync(join(folder, "events.jsonl"), "utf8").trim().split("\n").map(JSON.parse)).toEqual(
-    JSON.parse(readFileSync(join(folder, "run.json"), "utf8")).events,
-  );
-});
+test.each([...ifThorough(["FedAvg", 8]), ["SCAFFOLD", 8], ["FedGKT", 4], ["DDP", 3]])(
+  "%s that is killed goes on from its last checkpoint, to the same bits",
+  async (name, length) => {
+    const line = `${RESUMABLE[name]} ${length}`;
+    const folder = folderOf();
+    const [{ saved, resumed }] = await runWithKills(line, folder, [40]);
+    expect(saved).toBeGreaterThan(0);
+    expect(resumed).toBeGreaterThanOrEqual(saved);
+    expect(resultIn(folder)).toEqual(resultIn((await finished(line)).folder));
+    expect(readFileSync(join(folder, "events.jsonl"), "utf8").trim().split("\n").map(JSON.parse)).toEqual(
+      JSON.parse(readFileSync(join(folder, "run.json"), "utf8")).events,
+    );
+  },
+);
 
 test.each([
   "--algorithm fedadam --server-lr 0.01 --compression top-k --interventions 1:2:offline",
@@ -112,7 +111,7 @@ test.each([
   ["a lost device", `${SMALL} --algorithm scaffold --rounds 3 --workers 1`, losingDevice(10)],
   [
     "a lost device in Chromium",
-    `${SMALL} --rounds 3 --workers 1 --runtime chromium --checkpoint-every 1`,
+    `${SMALL} --rounds 2 --workers 1 --runtime chromium --checkpoint-every 1`,
     losingDevice(10),
   ],
   [

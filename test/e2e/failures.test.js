@@ -3,6 +3,7 @@ import { shoal } from "../support/cli.js";
 import { cifarBatch, folderOf } from "../support/files.js";
 import { inRank, withPatchedWorkers } from "../support/patched-workers.js";
 import { RUNTIMES } from "../support/runtimes.js";
+import { ifThorough } from "../support/thorough.js";
 
 const STRAY_ERROR = 'Promise.reject(new Error("out of order"));';
 const SHORT = "--arch lenet --train-limit 200 --test-limit 20 --json";
@@ -38,7 +39,7 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
     expectFailure(await shoal("federate", flags, "--data", [data]), 2, /data_batch_1.bin is truncated/);
   });
 
-  test.each(["federate --workers 1", ...(runtime === "deno" ? ["train --ranks 2"] : [])])(
+  test.each(runtime === "deno" ? ["federate --workers 1", "train --ranks 2"] : ifThorough("federate --workers 1"))(
     "%s exits with 1 when the loss turns NaN",
     async (command) => {
       expectFailure(await shoal(command, "--lr 1e30 --batch-size 4", flags), 1, /diverged.*Lower the learning rate/);
@@ -61,7 +62,10 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
   });
 
   test("a worker whose script fails exits with 1", async () => {
-    const { code, events } = await withPatchedWorkers('throw new Error("out of order");', `federate ${flags}`);
+    const { code, events } = await withPatchedWorkers(
+      'throw new Error("out of order");',
+      `federate --workers 1 ${flags}`,
+    );
     expect([code, events.at(-1).message]).toEqual([1, expect.stringMatching(/Worker \d failed: .*out of order/)]);
   });
 });

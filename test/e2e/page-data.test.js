@@ -6,6 +6,7 @@ import { unzipped } from "../support/data.js";
 import { folderOf } from "../support/files.js";
 import { fixturePath } from "../support/oracle.js";
 import { drop, expectAccessible, press, saved, shows, textOf, usePage } from "../support/page.js";
+import { ifThorough } from "../support/thorough.js";
 
 const open = usePage();
 const LINK = "#v=1&preset=quick&arch=lenet&clients=3&workers=1&rounds=4&trainLimit=90&testLimit=20&algorithm=scaffold";
@@ -69,13 +70,15 @@ test("a run whose tab is closed is resumed, here or under Deno, and by one tab a
   const resumed = await outcomeOf(second);
   expect(resumed.resumed).toEqual([{ event: "resume", round: expect.toBeOneOf([1, 2]) }]);
 
-  const third = await another(LINK);
-  await press(third, "#start");
-  await shows(third, "#status", "Finished");
-  expect(await outcomeOf(third)).toEqual({ ...resumed, resumed: [] });
-
   const { events } = await shoal("federate --json --resume", [folder]);
   expect(events.at(-1).loss).toBeCloseTo(resumed.losses[3], 3);
+
+  for (const link of ifThorough(LINK)) {
+    const unbroken = await another(link);
+    await press(unbroken, "#start");
+    await shows(unbroken, "#status", "Finished");
+    expect(await outcomeOf(unbroken)).toEqual({ ...resumed, resumed: [] });
+  }
 });
 
 test("with no text given, a model learns from the manual, writes on and is saved", async () => {

@@ -8,18 +8,16 @@ import { folderOf } from "../support/files.js";
 import { expectRunToMatch } from "../support/match-run.js";
 import { fixture } from "../support/oracle.js";
 import { inRank, withPatchedWorkers } from "../support/patched-workers.js";
+import { ifThorough } from "../support/thorough.js";
 
 const SHORT = "--arch lenet --train-limit 240 --test-limit 21 --batch-size 8 --json";
 const [combined, ...overGloo] = fixture("ddp").toReversed();
 
 test.each(overGloo)("$name match PyTorch's DDP over Gloo", (testCase) => expectRunToMatch(testCase));
 
-test.each([
-  [2, { runtime: "chromium" }],
-  [3, { backend: BACKENDS.at(-1) }],
-  [4, {}],
-])("%i ranks with synchronised batch norm match one on the combined batch, with %j", (ranks, more) =>
-  expectRunToMatch(combined, { ranks, batchSize: 12 / ranks, syncBn: true, ...more }),
+test.each([...ifThorough([2, { runtime: "chromium" }]), [2, {}], [3, { backend: BACKENDS.at(-1) }], [4, {}]])(
+  "%i ranks with synchronised batch norm match one on the combined batch, with %j",
+  (ranks, more) => expectRunToMatch(combined, { ranks, batchSize: 12 / ranks, syncBn: true, ...more }),
 );
 
 test("a timeline shows the first bucket on its way before the last one is ready", async () => {

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { shoal, startShoal } from "../support/cli.js";
 import { folderOf } from "../support/files.js";
 import { withPatchedWorkers } from "../support/patched-workers.js";
-import { RUNTIMES } from "../support/runtimes.js";
+import { ifThorough } from "../support/thorough.js";
 
 const SHORT = "train --arch lenet --steps 2 --test-limit 20 --json";
 
@@ -15,19 +15,22 @@ function useEmptyCache() {
   return folder;
 }
 
-test.each(RUNTIMES)("tune under %s keeps each winner, even if it is stopped", async (runtime) => {
-  const folder = useEmptyCache();
-  const run = startShoal(`tune --arch lenet --json --runtime ${runtime}`);
-  await run.printed(/"event":"tuned"/);
-  run.child.kill("SIGINT");
-  const [{ product, winner, seconds, wrong }] = (await run.finished).of("tuned");
-  expect([wrong, Object.keys(seconds).length > 4]).toEqual([[], true]);
-  const [name] = readdirSync(folder);
-  expect(JSON.parse(readFileSync(join(folder, name), "utf8"))).toMatchObject({
-    format: 1,
-    products: { [product]: winner },
-  });
-});
+test.each(["deno", ...ifThorough("chromium")])(
+  "tune under %s keeps each winner, even if it is stopped",
+  async (runtime) => {
+    const folder = useEmptyCache();
+    const run = startShoal(`tune --arch lenet --json --runtime ${runtime}`);
+    await run.printed(/"event":"tuned"/);
+    run.child.kill("SIGINT");
+    const [{ product, winner, seconds, wrong }] = (await run.finished).of("tuned");
+    expect([wrong, Object.keys(seconds).length > 4]).toEqual([[], true]);
+    const [name] = readdirSync(folder);
+    expect(JSON.parse(readFileSync(join(folder, name), "utf8"))).toMatchObject({
+      format: 1,
+      products: { [product]: winner },
+    });
+  },
+);
 
 test("a run uses the cache, records its kernels, and can be repeated from the record when the cache has gone", async () => {
   const [cache, out] = [useEmptyCache(), folderOf()];

@@ -5,6 +5,7 @@ import { sum } from "../../src/core/math.ts";
 import { shoal, startShoal } from "../support/cli.js";
 import { distance, federate, SMALL } from "../support/federate.js";
 import { folderOf } from "../support/files.js";
+import { ifThorough } from "../support/thorough.js";
 
 /** Of resnet8_tiny on 28×28 images. */
 const BYTES = { feature: 4 * 14 * 14 * 8, logits: 4 * 10, label: 4, stem: 4 * (72 + 4 * 8) };
@@ -61,20 +62,18 @@ test.each(["fedgkt", "feddct"])(
   },
 );
 
-test.each(["--algorithm fedgkt", "--algorithm feddct --num-selected 2", "--compression top-k --dropout 0.3"])(
-  "--dry-run foresees the memory and traffic of %s",
-  async (flags) => {
-    const { of, rounds } = await federate(flags);
-    const dry = await shoal("federate --json --dry-run", SMALL, flags);
-    const [{ models, bytesUp, bytesDown, seconds }] = dry.of("estimate");
-    const [{ memoryBytes, server }] = of("model");
-    expect(models.map((model) => model.memoryBytes)).toEqual(
-      server ? [memoryBytes, server.memoryBytes] : [memoryBytes],
-    );
-    expect([bytesUp, bytesDown]).toEqual(["bytesUp", "bytesDown"].map((way) => sum(rounds.map((round) => round[way]))));
-    expect([dry.code, dry.of("round"), seconds > 0]).toEqual([0, [], true]);
-  },
-);
+test.each([
+  "--algorithm fedgkt",
+  ...ifThorough("--algorithm feddct --num-selected 2", "--compression top-k --dropout 0.3"),
+])("--dry-run foresees the memory and traffic of %s", async (flags) => {
+  const { of, rounds } = await federate(flags);
+  const dry = await shoal("federate --json --dry-run", SMALL, flags);
+  const [{ models, bytesUp, bytesDown, seconds }] = dry.of("estimate");
+  const [{ memoryBytes, server }] = of("model");
+  expect(models.map((model) => model.memoryBytes)).toEqual(server ? [memoryBytes, server.memoryBytes] : [memoryBytes]);
+  expect([bytesUp, bytesDown]).toEqual(["bytesUp", "bytesDown"].map((way) => sum(rounds.map((round) => round[way]))));
+  expect([dry.code, dry.of("round"), seconds > 0]).toEqual([0, [], true]);
+});
 
 test("the launch line plans under 4 GB for all 50,000 images", async () => {
   const { of } = await shoal("federate --preset fedgkt --dry-run --json");

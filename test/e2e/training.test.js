@@ -1,17 +1,18 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { shoal, startShoal } from "../support/cli.js";
+import { shoal, startDirectly, startShoal } from "../support/cli.js";
 import { folderOf } from "../support/files.js";
 import { expectRunToMatch } from "../support/match-run.js";
 import { fixture } from "../support/oracle.js";
 import { RUNTIMES } from "../support/runtimes.js";
+import { ifThorough } from "../support/thorough.js";
 
 const SHORT = "--arch lenet --train-limit 120 --test-limit 40 --json";
 
 describe.each(RUNTIMES)("under %s", (runtime) => {
   // Each worker in Chromium compiles for seconds, so a few cases stand for the rest there.
-  const inChromium = ["FedAvg over uneven clients", "FedGKT", "FedDCT"];
+  const inChromium = ["FedAvg over uneven clients", "FedGKT", ...ifThorough("FedDCT")];
   const severalWorkers = [...fixture("training"), ...fixture("federated"), ...fixture("split")].filter(
     ({ name, options }) => options.ranks !== 1 && (runtime === "deno" || inChromium.includes(name)),
   );
@@ -19,15 +20,6 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
   test.each(severalWorkers)("$name match PyTorch", (testCase) =>
     expectRunToMatch(testCase, { runtime, ...(runtime === "chromium" && testCase.shards && { workers: 1 }) }),
   );
-
-  test("benchmark reports its throughput", async () => {
-    const flags = "--model lenet --batch-size 1 --image-size 16 --num-iters 2 --num-warmup-batches 1 --ranks 2";
-    const { code, events, of } = await shoal("benchmark --json", flags, `--runtime ${runtime}`);
-    expect(code).toBe(0);
-    expect(events[0]).toMatchObject({ event: "start", runtime, adapter: { name: expect.any(String) } });
-    const [first, second] = of("iteration").map(({ imagesPerSecondPerRank }) => imagesPerSecondPerRank);
-    expect(events.at(-1).imagesPerSecond).toBeCloseTo(first + second);
-  });
 
   test("Ctrl-C ends a run, and keeps its weights", async () => {
     const save = join(folderOf(), "weights.safetensors");
@@ -38,6 +30,15 @@ describe.each(RUNTIMES)("under %s", (runtime) => {
     expect([code, events.at(-1).reason]).toEqual([130, "stopped"]);
     expect((await shoal("inspect", [save])).stdout).toContain("44,426 values, of lenet");
   });
+});
+
+test.each(["deno", ...ifThorough("chromium")])("benchmark reports its throughput under %s", async (runtime) => {
+  const flags = "--model lenet --batch-size 1 --image-size 16 --num-iters 2 --num-warmup-batches 1 --ranks 2";
+  const { code, events, of } = await shoal("benchmark --json", flags, `--runtime ${runtime}`);
+  expect(code).toBe(0);
+  expect(events[0]).toMatchObject({ event: "start", runtime, adapter: { name: expect.any(String) } });
+  const [first, second] = of("iteration").map(({ imagesPerSecondPerRank }) => imagesPerSecondPerRank);
+  expect(events.at(-1).imagesPerSecond).toBeCloseTo(first + second);
 });
 
 test("quick learns in its first three rounds", async () => {
@@ -69,7 +70,9 @@ test("1, 2 and 3 workers give the same bits, and another seed does not", async (
 test("twenty short runs on several workers all exit with 0", async () => {
   const codes = [];
   for (let run = 0; run < 20; run++) {
-    codes.push((await shoal(run % 2 ? "train --ranks 2 --steps 1" : "federate --workers 3 --rounds 1", SHORT)).code);
+    const line = run % 2 ? "train --ranks 2 --steps 1" : "federate --workers 3 --clients 3 --partition iid --rounds 1";
+    const running = await startDirectly(line, "--arch lenet --train-limit 12 --test-limit 4 --batch-size 4");
+    codes.push((await running.finished).code);
   }
   expect(codes).toEqual(new Array(20).fill(0));
 });

@@ -1,5 +1,6 @@
 // The checks that are too long for `npm test`: npm run reproduce -- JOB [ARGUMENT]
 
+import { spawnSync } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { startShoal } from "../support/cli.js";
@@ -32,6 +33,16 @@ const JOBS = {
   attention,
   nanogpt,
   corpus,
+
+  /** The tests, with the cases that `npm test` leaves out. */
+  thorough() {
+    const env = { ...process.env, SHOAL_THOROUGH: "1", SHOAL_PROPERTY_RUNS: "1000" };
+    const { status } = spawnSync(process.execPath, ["node_modules/vitest/vitest.mjs", "run"], {
+      env,
+      stdio: "inherit",
+    });
+    check(status === 0, "the tests, with all their cases");
+  },
 
   async quick() {
     for (const runtime of ["deno", "chromium"]) {
