@@ -2,6 +2,7 @@ import { Command, Option } from "commander";
 import { closest, distance } from "fastest-levenshtein";
 import { InputError } from "../core/errors.ts";
 import { VERSION } from "../core/version.ts";
+import { LANGUAGE_GROUPS } from "../experiment/language/options.ts";
 import { BOOLEAN_WORD } from "../experiment/option-types.ts";
 import { flagOf } from "../experiment/options.ts";
 import { parseValue } from "../experiment/resolve.ts";
@@ -95,8 +96,11 @@ export function parseInvocation(command: CliCommand, args: readonly string[]): I
 
     const type = alias.type ?? flag.type;
     const hasNext = words.length > 0 && !/^-(-|[a-z])/.test(words[0]);
-    const switched = type.kind === "boolean" && (!hasNext || (spec.argument && !BOOLEAN_WORD.test(words[0])));
-    const value = inline ?? (switched ? "true" : hasNext ? words.shift() : flag.bare);
+    const switched =
+      type.kind === "boolean" && (!hasNext || (spec.argument && words[0] && !BOOLEAN_WORD.test(words[0])));
+    const following = inline ?? (switched ? "true" : hasNext ? words.shift() : flag.bare);
+    // gpt-2-simple reads a shell variable that is not set as false.
+    const value = following === "" && type.kind === "boolean" && command in LANGUAGE_GROUPS ? "false" : following;
     if (value === undefined) throw new InputError(`${written} needs a value: ${type.expects}.`);
     const theirs = alias.type ? String(parseValue(spelled.slice(2), alias.type, value)) : value;
     if (alias.unset === theirs) continue;

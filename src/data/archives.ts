@@ -23,7 +23,8 @@ const INFLATE_STEP_BYTES = 16 * 1024;
 
 export const isGzip = (head: Uint8Array): boolean => startsWith(head, "\x1f\x8b");
 export const isZip = (head: Uint8Array): boolean => startsWith(head, "PK\x03\x04") || startsWith(head, "PK\x05\x06");
-export const isTar = (head: Uint8Array): boolean => startsWith(head, "ustar", 257);
+export const isTar = (head: Uint8Array): boolean =>
+  ["ustar\0", "ustar  \0"].some((mark) => startsWith(head, mark, 257));
 
 /** Both decoders check the CRC. Only Node's, which Deno has too, goes on past the first of several members. */
 function inflating(chunks: AsyncIterable<Bytes>): AsyncIterable<Bytes> {

@@ -25,6 +25,8 @@ const Facts = v.object({
     biases: v.boolean(),
   }),
   tokenizer: TokenizerFile,
+  /** Of the corpus. */
+  tokens: v.optional(Count),
   adapter: v.string(),
   kernels: v.optional(v.unknown()),
 });

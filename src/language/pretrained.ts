@@ -74,6 +74,22 @@ export async function readConfig(folder: Source): Promise<Gpt2Config> {
 }
 
 export async function readTokenizer(folder: Source): Promise<TokenizerFile> {
+  const settings = find(folder, "tokenizer_config.json");
+  const Role = v.union([
+    v.string(),
+    v.pipe(
+      v.object({ content: v.string() }),
+      v.transform(({ content }) => content),
+    ),
+  ]);
+  const roles = Object.entries(settings ? await readJson(settings, v.looseObject({})) : {}).flatMap(([name, value]) => {
+    const token = v.safeParse(Role, value);
+    return name.endsWith("_token") && token.success ? [[name, token.output]] : [];
+  });
+  return { ...(await readVocabulary(folder)), roles: Object.fromEntries(roles) };
+}
+
+async function readVocabulary(folder: Source): Promise<TokenizerFile> {
   const [vocab, merges] = [find(folder, "vocab.json", "encoder.json"), find(folder, "merges.txt", "vocab.bpe")];
   if (find(folder, "tokenizer.json") || !vocab || !merges)
     return readJson(needed(folder, "tokenizer.json"), TokenizerFile);
@@ -119,7 +135,7 @@ export async function readParameters(folder: Source, { parameters }: Gpt2): Prom
 /** The files of the folder, by name. `read` gives the bytes of the parameters between two places. */
 export function pretrainedFiles(
   config: Gpt2Config,
-  tokenizer: TokenizerFile,
+  { roles, ...tokenizer }: TokenizerFile,
   read: (start: number, end: number) => Promise<Bytes>,
 ): Record<string, AsyncIterable<Bytes>> {
   const { endOfText = null } = tokenizerOf(tokenizer);
@@ -161,7 +177,13 @@ export function pretrainedFiles(
     ),
     "tokenizer.json": json(tokenizer),
     "tokenizer_config.json": json(
-      { tokenizer_class: kind, model_max_length: config.positions, clean_up_tokenization_spaces: false, ...special },
+      {
+        tokenizer_class: kind,
+        model_max_length: config.positions,
+        clean_up_tokenization_spaces: false,
+        ...special,
+        ...roles,
+      },
       2,
     ),
     [WEIGHTS_FILE]: weights(),

@@ -122,7 +122,7 @@ export function fitLanguageSteps(model: Gpt2, settings: LanguageSettings, target
     throw new InputError(
       `This model needs ${formatBytes(steps.plan.bytes)} of GPU memory${training ? ` for one window of ${training.context} tokens` : ""}, ` +
         `and the budget is ${formatBytes(memoryBudget * MIB)}. Its ${formatCount(length)} parameters take ${formatBytes(4 * length)}${more}. ` +
-        `Choose a smaller model${training ? " or --context" : ""}, or raise --memory-budget if the adapter has that much.`,
+        `Choose a smaller model${training ? " or --context" : ""}, or give --memory-budget ${divideUp(steps.plan.bytes, MIB)} if the adapter has that much.`,
     );
   }
 }

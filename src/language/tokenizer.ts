@@ -17,7 +17,11 @@ const Vocabulary = v.custom<Record<string, number>>(
 export const TokenizerFile = v.looseObject({
   added_tokens: v.optional(v.array(v.looseObject({ id: Id, content: v.pipe(v.string(), v.nonEmpty()) })), []),
   normalizer: v.nullish(v.never()),
-  pre_tokenizer: v.nullish(v.looseObject({ type: v.literal("ByteLevel") })),
+  pre_tokenizer: v.nullish(
+    v.looseObject({ type: v.literal("ByteLevel"), add_prefix_space: v.optional(v.literal(false)) }),
+  ),
+  /** Shoal's addition, from tokenizer_config.json: pad_token and its like. */
+  roles: v.optional(v.record(v.string(), v.string())),
   model: v.looseObject({ vocab: Vocabulary, merges: v.array(v.union([v.string(), v.array(v.string())])) }),
 });
 

@@ -71,6 +71,18 @@ test("ten steps and ten more give the bits of twenty, in gpt-2-simple's words an
   );
 });
 
+test("a run in its corpus's folder learns from no output, keeps the user's files, and says what changed", async () => {
+  const folder = folderOf({ text: TEXT, counter: "mine" });
+  const line = "finetune . --out . --steps 1 --context 8 --print_every 1 --json";
+  const first = await run(folder, line, MODEL, "--optimizer sgd --overwrite true");
+  expect(readFileSync(join(folder, "earlier-1/counter"), "utf8")).toBe("mine");
+  const second = await run(folder, line, "--optimizer adam --overwrite", [""]);
+  expect([second.of("corpus")[0].tokens, second.of("step")[0].lr]).toEqual([first.of("corpus")[0].tokens, 1e-4]);
+  expect(second.of("warning")[0].message).toMatch(/had sgd, so adam starts afresh/);
+  const third = await run(folder, "finetune text --restore_from model-1 --steps 1 --context 8");
+  expect(third.stdout).toContain("Loading checkpoint model-1\n");
+});
+
 test("two ranks, Chromium, and a worker that crashes all give one rank's losses", async () => {
   const folder = folderOf({ text: TEXT });
   const line = (name) => [
@@ -156,7 +168,7 @@ test("a model and a corpus download once, through a cut connection; a 404, a cor
   const refusal = (message) => ({ code: 2, stderr: expect.stringMatching(message) });
 
   expect(await finetune("--language de --model_name 1558M")).toMatchObject(
-    refusal(/needs \d+\.\d GiB.*budget is 4.0 GiB.*1,557,611,200 parameters/),
+    refusal(/needs \d+\.\d GiB.*budget is 6.0 GiB.*1,557,611,200 parameters/),
   );
   expect(await finetune("--language de --model_name 12M")).toMatchObject(
     refusal(/Choose 117M, 124M, 345M, 355M, 774M, 1558M, distilgpt2/),

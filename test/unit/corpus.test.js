@@ -72,9 +72,31 @@ test("a CSV gives its first column, and a .npz its tokens", async () => {
   const { text } = await read({ "a.csv": 'text\r\n"One, ""two""\r\nthree"\r\n\r\nfour; five\r\n' });
   expect(text).toBe('<|startoftext|>One, "two"\nthree<|endoftext|>\n<|startoftext|>four; five<|endoftext|>\n');
   expect((await read(form("tokens.npz"))).tokens).toEqual([5, 6, 7, tokenizer.endOfText, 400, 8]);
-  await expect(read({ "a.csv": 'text\n"open\nb\n' })).rejects.toMatchObject(
-    refusal(/Row 2 of corpus.a.csv has a quotation mark/),
-  );
+});
+
+test.each([
+  ['text\tlabel\n"Hello," she said\t1\n"Open\t2\nShut."\t3\n', ['"Hello," she said', "Open\t2\nShut."]],
+  ['text\n"Open\nHe said "no" to it\n"Never closed', ['"Open', 'He said "no" to it', '"Never closed']],
+  ["sep=;\ntext;n\na, b;1\n", ["a, b"]],
+  ["sep=,\ntext\na\n", ["a"]],
+  ["Plays, of 1600\n\ntext;n\na, b;1\nc;2\n", ["a, b", "c"]],
+  ["Plays,,\ntext,n,m\na,1,1\nc,2,2", ["a", "c"]],
+  ["text\nOne; two.\nThree; four.\nFive; six.\n", ["One; two.", "Three; four.", "Five; six."]],
+])("the table %j has the cells %j", async (table, cells) => {
+  expect((await read({ "a.csv": table }, {}, new Characters())).text).toBe(`${cells.join("\n")}\n`);
+});
+
+test("a long table gives the same cells in pieces as whole", async () => {
+  const { text } = await read({ "a.csv": `text,n\n${'"a ""b""\nc",1\n'.repeat(200_000)}` }, {}, new Characters());
+  expect(text === 'a "b"\nc\n'.repeat(200_000)).toBe(true);
+});
+
+test.each([
+  [`${"a".repeat(256)}mustard`, "utf8"],
+  ["one\0two", "utf8"],
+  ["Мороз и солнце; день чудесный!\n", "utf16le"],
+])("%j in %s is text", async (text, encoding) => {
+  expect((await read({ a: Buffer.from(text, encoding) })).text).toBe(text);
 });
 
 test("--dataset-size cuts no character", async () => {

@@ -42,8 +42,8 @@ function folderOf({ flags, given }: Invocation, { options }: LanguageExperiment)
   return flags.out ?? join(checkpointDir, runName ?? (language ? `${language}_${model}` : "run1"));
 }
 
-function loadedBy({ checkpoint, folder }: Origin, otherwise: string): string | undefined {
-  return checkpoint?.contents.file.path.replace(/\.shoal$/, "") ?? (folder && otherwise);
+function loadedBy({ checkpoint, folder, place }: Origin, otherwise: string): string | undefined {
+  return checkpoint?.contents.file.path.replace(/\.shoal$/, "") ?? place ?? (folder && otherwise);
 }
 
 function run(
@@ -96,12 +96,12 @@ export async function finetune(invocation: Invocation): Promise<number> {
   const runName = basename(folder);
   const early: string[] = [];
   let warn = (message: string): void => void early.push(message);
-  const corpus = await findCorpus(asked.options);
+  const corpus = await findCorpus(asked.options, warn);
   const monitor = await Monitor.open(asked.options.reportingConfig, runName, (message) => warn(message));
-  const base = (): Origin => baseOrigin(asked.options, given.modelName as string | undefined);
+  const base = (tell = warn): Origin => baseOrigin(asked.options, given.modelName as string | undefined, tell);
   // An unknown name is refused before there is a folder for it.
   if (!(await Deno.stat(folder).catch(() => undefined)) && ["latest", "fresh"].includes(asked.options.restoreFrom))
-    base();
+    base(() => {});
   const store = await LanguageFolder.claim(folder, asked.options.overwrite, (message) => warn(message));
   const origin = (await startOf(folder, asked.options.restoreFrom, warn)) ?? base();
   if (origin.continues) store.continued = origin.step;
@@ -140,7 +140,7 @@ export async function generate(invocation: Invocation): Promise<number> {
   if (named && ofBase) warnings.push("--model-name and --model-dir have no effect, because a run is named.");
   const origin =
     ofBase && !named
-      ? baseOrigin(options, given.modelName as string | undefined)
+      ? baseOrigin(options, given.modelName as string | undefined, (message) => warnings.push(message))
       : await originIn(folder, (message) => warnings.push(message));
   if (!origin)
     throw new InputError(

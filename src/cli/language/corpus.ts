@@ -8,8 +8,10 @@ import { InputError } from "../../core/errors.ts";
 import type { Downloads, Source } from "../../core/platform.ts";
 import { download, type Watcher } from "../../data/download.ts";
 import type { LanguageOptions } from "../../experiment/language/options.ts";
+import { isTable } from "../../language/corpus/csv.ts";
 import { diskDownloads } from "../../platform/deno-cache.ts";
 import { diskSource } from "../../platform/deno-files.ts";
+import { isOwnOutput } from "./run-folder.ts";
 
 export interface Corpus {
   open(watcher: Watcher): Promise<Source>;
@@ -61,22 +63,32 @@ async function localSource(path: string): Promise<Source> {
   return { name: path, files: [...new Map(files.map((file) => [join(file.path), file])).values()] };
 }
 
+/** A run in the corpus's own folder must not learn from what it wrote. */
+function withoutOutput({ name, files }: Source, warn: (message: string) => void): Source {
+  const texts = files.filter(({ path }) => !isOwnOutput(path));
+  if (texts.length === 0 || texts.length === files.length) return { name, files };
+  warn(`${name} also has models, checkpoints or samples, which are left out.`);
+  return { name, files: texts };
+}
+
 /** A path that is wrong is refused at once. An address is not fetched until `open`. */
-export async function findCorpus(options: LanguageOptions): Promise<Corpus> {
+export async function findCorpus(options: LanguageOptions, warn: (message: string) => void): Promise<Corpus> {
   const url = urlOf(options);
   if (!url) {
     if (!options.dataset) throw new InputError("finetune needs text. Give it with --dataset, or with --dataset-url.");
-    const source = await localSource(options.dataset);
+    const source = withoutOutput(await localSource(options.dataset), warn);
     return { open: async () => source, discardIfBlamed: async () => {} };
   }
   const { downloads, name, cached } = placeOf(url, options);
   const isOurs = cached || !(await downloads.find(name));
   return {
     // An address that the user gave has no mirror.
-    open: async (watcher) => ({
-      name: url.href,
-      files: [await download({ ...downloads, mirrorOf: String }, { url: url.href, name }, watcher)],
-    }),
+    async open(watcher) {
+      const file = await download({ ...downloads, mirrorOf: String }, { url: url.href, name }, watcher);
+      // A table is known by its name, which --dataset may have changed.
+      const path = isTable(url.pathname) && !isTable(name) ? join(file.path, basename(url.pathname)) : file.path;
+      return { name: url.href, files: [{ ...file, path }] };
+    },
     async discardIfBlamed(error) {
       const file = await downloads.find(name);
       if (!isOurs || !file || !error.message.startsWith(file.path) || !error.message.includes("damaged")) return;

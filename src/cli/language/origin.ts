@@ -1,7 +1,7 @@
 // Where the model of finetune or generate comes from.
 
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { InputError } from "../../core/errors.ts";
 import type { Source } from "../../core/platform.ts";
 import { newestSound } from "../../experiment/checkpoint.ts";
@@ -24,22 +24,30 @@ async function folderSource(folder: string): Promise<Source> {
 
 /** What a checkpoint or a folder holds, if anything. */
 export async function originIn(path: string, warn: (message: string) => void): Promise<Origin | undefined> {
-  const file = await findDiskFile(path);
+  // The progress lines name a checkpoint without its extension.
+  const file = (await findDiskFile(path)) ?? (await findDiskFile(`${path}.shoal`));
   const checkpoint = await newestSound(file ? [file] : await checkpointsIn(path), openLanguageCheckpoint, warn);
   if (checkpoint) return { checkpoint };
-  if (holdsModel(path)) return { folder: () => folderSource(path) };
+  if (holdsModel(path)) return { folder: () => folderSource(path), place: path };
   refuseTensorFlow(path);
   return undefined;
 }
 
-/** `written` is the name as it was given, which a folder of the user's may have. */
-export function baseOrigin({ modelName, modelDir }: LanguageOptions, written = modelName): Origin {
+/** `given` is the name as it was written, which a folder of the user's may have. */
+export function baseOrigin(
+  { modelName, modelDir }: LanguageOptions,
+  given: string | undefined,
+  warn: (message: string) => void,
+): Origin {
+  const written = given ?? modelName;
   const known = listed(modelName);
   if (known && !known.repository) return {};
   const places = [...new Set([written, modelName])].map((name) => join(modelDir ?? "models", name));
   const own = [...places, ...(modelDir ? [modelDir] : []), ...(known ? [] : [modelName])];
   const local = own.find(holdsModel);
-  if (local) return { folder: () => folderSource(local) };
+  if (given && local && local === modelDir && basename(local) !== given)
+    warn(`--model-name has no effect, because ${modelDir} is itself a model.`);
+  if (local) return { folder: () => folderSource(local), place: local };
   const pickled = own.find((folder) => existsSync(join(folder, "pytorch_model.bin")));
   if (pickled)
     throw new InputError(

@@ -1,9 +1,11 @@
 import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
-import { join } from "node:path";
-import { InputError } from "../../core/errors.ts";
+import { basename, dirname, join } from "node:path";
+import { InputError, messageOf } from "../../core/errors.ts";
 import type { Bytes } from "../../core/files.ts";
+import { formatList } from "../../core/format.ts";
 import type { SourceFile } from "../../core/platform.ts";
 import { exportedFiles, openLanguageCheckpoint } from "../../language/checkpoint.ts";
+import { WEIGHTS_FILE } from "../../language/pretrained.ts";
 import {
   findDiskFile,
   isLeftover,
@@ -17,7 +19,7 @@ import type { CheckpointStore, Standing } from "../../train/checkpoints/store.ts
 
 const CHECKPOINT = /^model-(\d+)\.shoal$/;
 const INCOMING = ".incoming.shoal";
-const EXPORTED = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors", "counter"];
+const EXPORTED = ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS_FILE, "counter"];
 
 const stepOf = (name: string): number => Number(CHECKPOINT.exec(name)?.[1]);
 
@@ -31,6 +33,13 @@ function checkpointNames(folder: string): string[] {
 export async function checkpointsIn(folder: string): Promise<SourceFile[]> {
   const files = await Promise.all(checkpointNames(folder).map((name) => findDiskFile(join(folder, name))));
   return files.filter((file) => file !== undefined);
+}
+
+/** Whether it is a file of a run or of a model, or a sample that Shoal wrote. */
+export function isOwnOutput(path: string): boolean {
+  const name = basename(path);
+  if (CHECKPOINT.test(name) || /^(samples-\d+|gpt2_gentext_\d{8}_\d{6})(_\d+)?(\.txt)?$/.test(name)) return true;
+  return [...EXPORTED, "vocab.json", "merges.txt"].includes(name) && existsSync(join(dirname(path), WEIGHTS_FILE));
 }
 
 export function refuseTensorFlow(folder: string): void {
@@ -78,14 +87,20 @@ export class LanguageFolder implements CheckpointStore {
     const earlier = this.own.length === 0 ? this.setAside() : undefined;
     renameSync(incoming, this.pathOf(name));
     this.own.push(name);
-    if (earlier && this.overwrites) rmSync(earlier, { recursive: true });
-    else if (earlier)
-      this.warn(`What ${this.folder} held has been moved to ${earlier}. --overwrite would have removed it.`);
+    // Files that came with no checkpoint are the user's own, whatever their names.
+    if (earlier && this.overwrites && checkpointNames(earlier).length > 0) rmSync(earlier, { recursive: true });
+    else if (earlier) this.warn(`To make room in ${this.folder}, ${formatList(namesIn(earlier))} went to ${earlier}.`);
     this.remove(
       this.overwrites
         ? checkpointNames(this.folder).filter((each) => each !== name)
         : this.own.splice(0, this.own.length - 2),
     );
+    await this.export(name, step).catch((error) =>
+      this.warn(`${this.pathOf(name)} is safe, but the model for transformers is not up to date. ${messageOf(error)}`),
+    );
+  }
+
+  private async export(name: string, step?: number): Promise<void> {
     const checkpoint = await openLanguageCheckpoint(await requireDiskFile(this.pathOf(name)));
     for (const [file, contents] of Object.entries(exportedFiles(checkpoint)))
       await writeAtomically(this.pathOf(file), contents);

@@ -149,7 +149,7 @@ export class Course implements Recovery {
   }
 
   private async save({ pool, kernels }: Crew): Promise<void> {
-    const { options, model, tokenizer, adapter } = this.subject;
+    const { options, model, tokenizer, corpus, adapter } = this.subject;
     const { state, step } = this;
     const { store } = this.context;
     if (!store) return;
@@ -162,6 +162,7 @@ export class Course implements Recovery {
       options: rememberedOf(options),
       config: model.config,
       tokenizer: tokenizer.toFile(),
+      tokens: corpus.length,
       adapter,
       kernels,
     };

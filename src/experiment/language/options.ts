@@ -156,7 +156,8 @@ const machine = {
     "standard",
     "This adapter's defaults; or those for software adapters (register) or GPUs (workgroup).",
   ),
-  memoryBudget: OPTIONS.memoryBudget,
+  // 124M takes just over 4 GiB with gpt-2-simple's defaults.
+  memoryBudget: { ...OPTIONS.memoryBudget, default: 6144 },
   maxTime: OPTIONS.maxTime,
 };
 
@@ -259,8 +260,11 @@ export function resolveLanguage(
   const modelName = listedName(name) ?? name;
   if (earlier.modelName && earlier.modelName !== modelName)
     throw new InputError(
-      `The run is of ${earlier.modelName}, and --model-name is ${name}. Choose another --run-name, or give --restore-from fresh.`,
+      `The run is of ${earlier.modelName}, and --model-name is ${name}. Leave that flag out, or start anew with another --run-name or --restore-from fresh.`,
     );
+  const switches =
+    earlier.optimizer && given.optimizer && (earlier.optimizer === "sgd") !== (given.optimizer === "sgd");
+  if (switches) delete earlier.lr;
   const chosen = { ...(command === "finetune" && MODEL_RECIPES[modelName]), ...earlier, ...given };
   const options = { ...defaults, ...chosen, modelName };
   // gpt-2-simple adds the gradients that it accumulates. Adam does not notice, and SGD does.
@@ -270,7 +274,10 @@ export function resolveLanguage(
     throw new InputError(
       `--decay-steps is ${options.decaySteps}, which is within the ${options.warmupSteps} of --warmup-steps.`,
     );
-  return { command, options, warnings: idleWarnings(command, options, given) };
+  const warnings = idleWarnings(command, options, given);
+  if (switches)
+    warnings.push(`The run had ${earlier.optimizer}, so ${options.optimizer} starts afresh, with --lr ${options.lr}.`);
+  return { command, options, warnings };
 }
 
 /** `done` steps lie behind. It does not depend on the run's length, so a run can be stopped anywhere. */

@@ -73,6 +73,11 @@ async function finetune({ options, context, adapter, capabilities, ending, summa
     emit({ event: "progress", activity: `Reading the text: ${formatCount(tokens)} tokens`, fraction: 0 });
   };
   const corpus = await readCorpus(source, tokenizer, { datasetSize: options.datasetSize, warn, onProgress });
+  const earlier = origin.continues ? origin.checkpoint?.tokens : undefined;
+  if (earlier !== undefined && earlier !== corpus.length)
+    warn(
+      `The run goes on with another text: it had ${formatCount(earlier)} tokens, and now has ${formatCount(corpus.length)}.`,
+    );
   const share = Math.ceil(options.validation * corpus.length);
   const held = share >= 2 && corpus.length - share >= 2 ? share : 0;
   if (share > held)

@@ -31,6 +31,8 @@ export interface Origin {
   /** A folder as transformers writes it. If `downloads`, it is asked for only once the model is known to fit. */
   folder?(watcher: Watcher): Promise<Source>;
   downloads?: boolean;
+  /** Where that folder is, if it is the user's. */
+  place?: string;
 }
 
 export interface LanguageContext {

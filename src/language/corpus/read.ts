@@ -9,7 +9,7 @@ import { readNpy } from "../../data/readers/npy.ts";
 import { startsWith } from "../../data/scalars.ts";
 import { Characters, END_OF_TEXT, lastCut, type Tokenizer } from "../tokenizer.ts";
 import { type Tokens, TokenWriter } from "../tokens.ts";
-import { firstCells } from "./csv.ts";
+import { firstCells, isTable } from "./csv.ts";
 import { type CorpusFile, documentsIn, inOrder, wholeOf } from "./documents.ts";
 import { textEncodingOf, textOf } from "./text.ts";
 
@@ -51,14 +51,14 @@ class CorpusReader {
       return;
     }
     const text = textOf(file, encoding, this.settings.warn);
-    const isTable = /\.[ct]sv(\.(gz|bz2|xz))?$/i.test(file.path);
+    const hasRows = isTable(file.path);
     const marks = this.tokenizer.endOfText === undefined ? ["", "\n"] : ["<|startoftext|>", `${END_OF_TEXT}\n`];
-    for await (const piece of isTable ? firstCells(file.path, text, this.settings.warn) : text) {
-      await this.add(isTable ? marks.join(piece) : piece);
+    for await (const piece of hasRows ? firstCells(file.path, text, this.settings.warn) : text) {
+      await this.add(hasRows ? marks.join(piece) : piece);
       if (this.room <= 0) break;
     }
     this.tokenizer.encode(this.pending, this.tokens);
-    [this.pending, this.separates] = ["", !isTable && this.tokens.length > 0];
+    [this.pending, this.separates] = ["", !hasRows && this.tokens.length > 0];
   }
 
   private async add(piece: string): Promise<void> {
@@ -120,7 +120,8 @@ export async function readCorpus(
     }
   }
   const { blocks, length } = reader.tokens;
-  const others = reader.passedOver.length > 0 ? `These are not text: ${formatList(reader.passedOver)}.` : "";
+  const others =
+    reader.passedOver.length > 0 ? `These have NUL bytes, and are not text: ${formatList(reader.passedOver)}.` : "";
   if (length < 2) throw new InputError(`${name} holds too little text to learn from. ${others}`.trim());
   if (others) settings.warn(`${others} They are left out.`);
   if (tokenizer instanceof Characters) {

@@ -5,16 +5,17 @@ import { formatCount } from "../../core/format.ts";
 import { MIB } from "../../core/math.ts";
 import type { CorpusFile } from "./documents.ts";
 
-/** Undefined for a file that is no text. Windows' tools may write UTF-16 with no mark, and then every other byte of English is zero. */
+/** Undefined for a file that is no text. Windows' tools may write UTF-16 with no mark, where a space has a zero byte. */
 export function textEncodingOf(head: Uint8Array): string | undefined {
   const marked = encodingOf(head);
   const [even, odd] = [0, 1].map((parity) => head.filter((byte, at) => byte === 0 && at % 2 === parity).length);
   if (marked !== "utf-8" || even + odd <= head.length / 1000) return marked;
-  return Math.max(even, odd) > head.length / 4 && Math.min(even, odd) <= head.length / 100
-    ? odd > even
-      ? "utf-16le"
-      : "utf-16be"
-    : undefined;
+  const guesses = Math.min(even, odd) < Math.max(even, odd) / 4 ? [odd > even ? "utf-16le" : "utf-16be"] : [];
+  if (even + odd <= Math.max(1, head.length / 50)) guesses.unshift(marked);
+  return guesses.find((encoding) => {
+    const text = new TextDecoder(encoding).decode(head, { stream: true });
+    return !/[^\P{C}\p{Cf}\s\0]|\uFFFD/u.test(text);
+  });
 }
 
 /** The length of the start of `bytes` that ends with a whole character. */

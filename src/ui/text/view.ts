@@ -37,6 +37,7 @@ const SITTINGS = {
   },
 };
 const KEPT_TEXT = "text to train on";
+const KEPT_NAME = "name of the files trained on";
 
 const sittingOf = (model: string) => (listed(model)?.repository ? SITTINGS.pretrained : SITTINGS.fresh);
 
@@ -48,14 +49,19 @@ export class TextView extends ShoalElement {
   readonly controller = new TextController(this);
   private form = { text: "", modelName: "char-tiny", steps: String(SITTINGS.fresh.steps), prefix: "" };
   private files?: Source;
+  /** The name of the files that the saved model learnt from. A page that is reloaded no longer has them. */
+  private learntFrom = "";
 
   override async connectedCallback(): Promise<void> {
     super.connectedCallback();
     // The text is kept with the model, so that a page that was closed can go on.
-    const kept = await browserPlatform()
-      .cache.read(KEPT_TEXT)
-      .catch(() => undefined);
-    this.edit({ text: this.form.text || (kept ?? "") });
+    const read = (key: string) =>
+      browserPlatform()
+        .cache.read(key)
+        .catch(() => undefined);
+    const [text, name] = await Promise.all([read(KEPT_TEXT), read(KEPT_NAME)]);
+    this.learntFrom = name ?? "";
+    this.edit({ text: this.form.text || (text ?? "") });
   }
 
   /** In place of the text that was typed. */
@@ -150,9 +156,20 @@ export class TextView extends ShoalElement {
       return;
     const modelName = continues && saved ? saved.title : form.modelName;
     const [name, text] = form.text.trim() ? ["Your text", form.text] : ["Shoal's manual", MANUAL];
-    browserPlatform()
-      .cache.write(KEPT_TEXT, form.text)
-      .catch(() => {});
+    const strays = continues && this.learntFrom !== "" && !this.files;
+    if (
+      strays &&
+      !confirm(`The model learnt from ${this.learntFrom}, which you can drop here again. Go on without it?`)
+    )
+      return;
+    this.learntFrom = this.files?.name ?? "";
+    for (const [key, value] of [
+      [KEPT_TEXT, form.text],
+      [KEPT_NAME, this.learntFrom],
+    ])
+      browserPlatform()
+        .cache.write(key, value)
+        .catch(() => {});
     const corpus = this.files ?? { name, files: [inMemory(name, new TextEncoder().encode(text))] };
     controller.train({ ...sittingOf(modelName), modelName, steps: form.steps, multiGpu: false }, corpus, continues);
   }
