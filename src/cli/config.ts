@@ -64,7 +64,7 @@ export async function withConfig(args: string[]): Promise<string[]> {
   const head = at === 0 ? [String(stated ?? "federate")] : rest.splice(0, rest[0] === "sweep" ? 2 : 1);
   const command = parseCommand(head[head.length - 1]);
   if (!flagsOf(command).has("--config")) throw new InputError(`${command} has no flag --config.`);
-  if ((stated ?? command) !== command) throw new InputError(`${path} is for ${stated}, not for ${command}.`);
+  if ((stated ?? command) !== command) throw new InputError(`${path} is for "${stated}", not for ${command}.`);
 
   // The environment comes between the file and the flags, and a length in steps replaces one in epochs.
   const later = Object.keys(environmentOptions(command));

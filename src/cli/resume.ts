@@ -1,6 +1,6 @@
 // What `--resume` goes on from.
 
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { InputError } from "../core/errors.ts";
 import { type Checkpoint, newestSound, openCheckpoint } from "../experiment/checkpoint.ts";
 import { BOOLEAN_WORD } from "../experiment/option-types.ts";
@@ -30,11 +30,15 @@ export async function findResumption({ flags, given }: Invocation, writes: boole
   if (path === undefined)
     throw new InputError("--resume needs a run. Give its folder with --out, or a folder or checkpoint after --resume.");
   if (isPath && !(await Deno.stat(path).catch(() => undefined))?.isDirectory) {
+    if (out && resolve(out) === resolve(dirname(path)))
+      throw new InputError(
+        `To go on from ${path}, give another folder as --out. --resume alone takes the folder's last checkpoint.`,
+      );
     if (!out && !named) warnings.push("Without --out, the resumed run keeps no checkpoints.");
     return { from: await openCheckpoint(await requireDiskFile(path)), warnings };
   }
 
-  const inPlace = out === undefined || resolve(out) === resolve(path);
+  const inPlace = resolve(out ?? named ?? path) === resolve(path);
   if (inPlace && writes) await requireIdle(path);
   const from = await newestSound(await new DiskCheckpoints(path).list(), openCheckpoint, (message) =>
     warnings.push(message),

@@ -6,11 +6,12 @@ import { baseName } from "../core/files.ts";
 import type { Checkpoint } from "../experiment/checkpoint.ts";
 import { RunLog, type RunRecord } from "../experiment/run-record.ts";
 import { DiskCheckpoints } from "../platform/deno-checkpoints.ts";
-import { requireWritable, writeAtomically } from "../platform/deno-files.ts";
+import { namesIn, requireWritable, writeAtomically } from "../platform/deno-files.ts";
 import { lockOrRefuse } from "../platform/deno-lock.ts";
 import { CLI_FLAGS } from "./flags.ts";
 
 const FILES = { record: "run.json", log: "events.jsonl", weights: "model.safetensors" };
+const LOG_START = '{"event":"start","version"';
 
 /** A launch line is often run again, or several times at once, so a name that is taken gets a number. */
 function numbered(number: number, name = "run", parent: string = CLI_FLAGS.modelDir.default): string {
@@ -18,16 +19,27 @@ function numbered(number: number, name = "run", parent: string = CLI_FLAGS.model
   return join(parent, number > 1 ? `${plain}-${number}` : plain);
 }
 
+/** A launch that was refused leaves an empty folder, which does not count. */
 export function latestNamed(name?: string, parent?: string): string {
-  let number = 1;
-  while (existsSync(numbered(number + 1, name, parent))) number++;
-  return numbered(number, name, parent);
+  let latest = 1;
+  for (let number = 2; existsSync(numbered(number, name, parent)); number++)
+    if (namesIn(numbered(number, name, parent)).length > 0) latest = number;
+  return numbered(latest, name, parent);
 }
 
 /** The first of a run's files that the folder holds. */
 async function obstacleIn(folder: string, names: string[] = Object.values(FILES)): Promise<string | undefined> {
   for (const name of names) if (await Deno.lstat(join(folder, name)).catch(() => undefined)) return name;
   return (await new DiskCheckpoints(folder).list()).map(({ path }) => baseName(path))[0];
+}
+
+const logIn = (folder: string): Promise<string> => Deno.readTextFile(join(folder, FILES.log)).catch(() => "");
+
+/** Only what Shoal wrote of a run that ended before its first checkpoint may be written over. */
+async function keepsakeIn(folder: string): Promise<string | undefined> {
+  const log = await logIn(folder);
+  const spent = log.startsWith(LOG_START) && !log.includes('{"event":"done","reason":"completed"');
+  return obstacleIn(folder, spent ? [FILES.weights] : [FILES.weights, FILES.record, ...(log ? [FILES.log] : [])]);
 }
 
 export async function requireIdle(folder: string): Promise<void> {
@@ -46,8 +58,7 @@ export class RunFolder {
 
   /** With `clear`, a run that Shoal wrote there is removed, but not before the new one has been accepted. */
   static async claim(folder: string, from?: Checkpoint, clear = false): Promise<RunFolder> {
-    const log = clear ? await Deno.readTextFile(join(folder, FILES.log)).catch(() => "") : "";
-    if (log.startsWith('{"event":"start","version"'))
+    if (clear && (await logIn(folder)).startsWith(LOG_START))
       return new RunFolder(folder, await RunFolder.lock(folder), from, true);
     const claimed = await RunFolder.claimEmpty(folder, from);
     if (claimed) return claimed;
@@ -66,10 +77,10 @@ export class RunFolder {
 
   /** `from` is one of the folder's own checkpoints. Without one, all that may be there is the log of a run that had none yet. */
   static async reopen(folder: string, from?: Checkpoint): Promise<RunFolder> {
-    const finished = from ? undefined : await obstacleIn(folder, [FILES.weights]);
+    const finished = from ? undefined : await keepsakeIn(folder);
     if (finished)
       throw new InputError(
-        `${folder} holds a run (${finished}) with no checkpoint. Start a new one from its weights with --init.`,
+        `${folder} holds a run (${finished}) with no checkpoint. Choose another folder; --init starts from weights.`,
       );
     const reopened = new RunFolder(folder, await RunFolder.lock(folder), from);
     if (from) reopened.checkpoints.continueFrom(from.contents.file);

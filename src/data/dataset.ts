@@ -1,6 +1,6 @@
 import { InputError } from "../core/errors.ts";
 import type { DatasetEvent } from "../core/events.ts";
-import { formatCount, formatShape } from "../core/format.ts";
+import { formatCount, formatList, formatShape } from "../core/format.ts";
 import { LIMITS, requireWithin } from "../core/limits.ts";
 import { hashOf, product, range, sharedArray } from "../core/math.ts";
 import type { ImageShape } from "../nn/model.ts";
@@ -70,7 +70,7 @@ function checkedSplit({ origin, shape, images, labels }: RawSplit): Split {
   for (let i = 0; i < count; i++) {
     if (!Number.isInteger(labels[i]) || labels[i] < 0 || labels[i] >= MAX_CLASSES) {
       throw new InputError(
-        `${origin} has the label ${labels[i]}. Labels are whole numbers from 0 to ${MAX_CLASSES - 1}.`,
+        `Image ${formatCount(i + 1)} of ${origin} has the label ${labels[i]}. Labels are whole numbers from 0 to ${MAX_CLASSES - 1}.`,
       );
     }
     split.labels[i] = labels[i];
@@ -114,6 +114,21 @@ export function makeDataset(
     );
   }
   return { name, shape, classes: classes ?? range(largest + 1).map(String), train, test, notes };
+}
+
+const DARK = 32;
+
+/** What suggests that the data is not as its owner thinks. */
+export function odditiesOf({ classes, train }: Dataset): string[] {
+  const notes: string[] = [];
+  const present = new Set(train.labels);
+  const absent = classes.filter((_, label) => !present.has(label));
+  // A few samples cannot be expected to have every class.
+  if (absent.length > 0 && train.labels.length >= 5 * present.size)
+    notes.push(`These classes have no training images: ${formatList(absent)}.`);
+  if (train.images.every((pixel) => pixel < DARK))
+    notes.push(`No pixel reaches ${DARK} of 255, so the images are nearly black. --normalize makes up for that.`);
+  return notes;
 }
 
 /** The first samples of each split. */

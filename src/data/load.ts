@@ -2,12 +2,13 @@
 
 import { InputError, isError } from "../core/errors.ts";
 import { baseName, folderOf, inMemory } from "../core/files.ts";
+import { formatList } from "../core/format.ts";
 import { groupBy, product } from "../core/math.ts";
 import type { Platform, Source, SourceFile } from "../core/platform.ts";
 import { breather } from "../core/time.ts";
 import type { ImageShape } from "../nn/model.ts";
 import { Unpacker } from "./archives.ts";
-import { allocateImages, type Dataset, type Split } from "./dataset.ts";
+import { allocateImages, type Dataset, odditiesOf, type Split } from "./dataset.ts";
 import { identify, type KnownDataset } from "./known.ts";
 import { fitInto } from "./pictures/resize.ts";
 import { readIdx } from "./readers/idx.ts";
@@ -37,6 +38,7 @@ const READERS: Record<Format, () => Promise<Reader>> = {
 const MAX_NESTING = 3;
 /** Fewer pictures than this may be a README's. */
 const MANY_PICTURES = 50;
+const TINY_SIDE = 4;
 const ORDER = new Intl.Collator("en", { numeric: true });
 
 /** The files of one folder that are in one format. */
@@ -65,8 +67,14 @@ function candidatesAmong(found: Found[]): Candidate[] {
   });
 }
 
+function withNotes(dataset: Dataset, notes: string[]): Dataset {
+  return { ...dataset, notes: [...notes, ...(dataset.notes ?? [])] };
+}
+
 class Search {
   private readonly unpacker: Unpacker;
+  /** The files of the dataset that was read last. */
+  private used: Found[] = [];
 
   constructor(
     private readonly name: string,
@@ -92,10 +100,20 @@ class Search {
         ? this.among(await this.unpacker.entries(archives, depth > 0), depth + 1)
         : undefined;
     const many = found.filter(({ kind }) => kind === "picture").length >= MANY_PICTURES;
+    const [pictures, tables] = [likely("picture"), likely("csv")];
+    const arrays = (["npy", "pickle", "cifar"] as const).map(likely);
+    // A table beside pictures often has their boxes, which would pass for tiny images.
+    const largeTables = () =>
+      tables().then((dataset) => (dataset && dataset.shape[0] > TINY_SIDE ? dataset : undefined));
+    const hasPictures = candidates.some(({ format }) => format === "picture");
     const attempts = [
       only(isCertain),
-      ...(["parquet", "npy", "pickle", "cifar"] as const).map(likely),
-      ...(many ? [likely("picture"), likely("csv"), unpacked] : [likely("csv"), unpacked, likely("picture")]),
+      likely("parquet"),
+      ...(many
+        ? [pictures, ...arrays, tables, unpacked]
+        : hasPictures
+          ? [...arrays, largeTables, unpacked, pictures, tables]
+          : [...arrays, tables, unpacked]),
     ];
     const failures: Error[] = [];
     for (const attempt of attempts) {
@@ -103,7 +121,10 @@ class Search {
         if (!isError(error, "InputError") || (attempt === attempts[0] && !this.settings.expected)) throw error;
         failures.push(error);
       });
-      if (dataset) return dataset;
+      if (!dataset) continue;
+      const others = candidates.filter(({ members, format }) => !this.used.includes(members[0]) && format !== "pickle");
+      const paths = others.flatMap(({ members }) => members.map(({ file }) => file.path));
+      return paths.length > 0 ? withNotes(dataset, [`These are not used: ${formatList(paths)}.`]) : dataset;
     }
     // A stray table says less of what is wrong than a damaged file does.
     if (failures.length > 0) throw failures.find(({ message }) => /damaged|limit of/.test(message)) ?? failures[0];
@@ -115,10 +136,12 @@ class Search {
     const read = async ({ format, members }: Candidate): Promise<Dataset> => {
       const siblings = files.filter(({ path }) => folderOf(path) === folderOf(members[0].file.path));
       const reader = await READERS[format]();
-      return identify(
+      const dataset = identify(
         await reader({ ...settings, name, siblings, files: await this.unpacker.plain(members) }),
         settings.expected,
       );
+      this.used = members;
+      return dataset;
     };
     if (candidates.length < 2) return candidates[0] && read(candidates[0]);
     const attempts = settings.expected ? await Promise.allSettled(candidates.map(read)) : [];
@@ -149,7 +172,7 @@ export async function loadDataset({ name, files }: Source, settings: LoadSetting
   // A known dataset is told by its own size.
   const search = new Search(name, settings.expected ? { ...settings, imageSize: undefined } : settings);
   const dataset = await search.among(files, 0);
-  if (dataset) return resized(dataset, settings.imageSize);
+  if (dataset) return resized(withNotes(dataset, odditiesOf(dataset)), settings.imageSize);
   throw new InputError(
     `Found no dataset in ${name}. Shoal reads PNG and JPEG pictures in a folder for each class, IDX, CIFAR, .npz, ` +
       "Parquet and CSV, loose or in a zip or tar archive.",

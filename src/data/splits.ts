@@ -7,16 +7,20 @@ import { groupBy, hashOf, range } from "../core/math.ts";
 export type Role = "train" | "test" | "validation";
 
 const WORDS: [Role, string][] = [
-  ["train", "train|training|data_batch"],
-  ["test", "test|testing|t10k"],
+  ["train", "train|training|data_batch|[xy]_tr"],
+  ["test", "test|testing|t10k|holdout|[xy]_te"],
   ["validation", "val|valid|validation|dev|eval"],
 ];
-const PATTERNS = WORDS.map(([role, words]) => [role, new RegExp(`(?<![a-z])[xy]?(${words})(?![a-z])`, "i")] as const);
+const PATTERNS = WORDS.map(
+  ([role, words]) => [role, new RegExp(`(?<![a-z])[xy]?(${words})(set|data)?(?![a-z])`, "i")] as const,
+);
 const TEST_SHARE = 0.2;
 
 export function roleIn(name: string): Role | undefined {
   const words = name.replace(/([a-z])([A-Z])/g, "$1_$2");
-  return PATTERNS.find(([, pattern]) => pattern.test(words))?.[0];
+  const [first, second] = PATTERNS.filter(([, pattern]) => pattern.test(words)).map(([role]) => role);
+  // As in "train_test_split".
+  return second === "test" ? undefined : first;
 }
 
 /** A folder named "train", or an archive such as "mnist_train.npz", holds one split. */
@@ -31,7 +35,10 @@ export function roleOf(path: string): Role | undefined {
 
 /** The folder that holds all the splits. */
 export function homeOf(path: string): string {
-  return holdsOneSplit(folderOf(path)) ? folderOf(folderOf(path)) : folderOf(path);
+  const folder = folderOf(path);
+  // Kaggle unpacks each gzipped file into a folder of its own name.
+  const wraps = baseName(folder) === baseName(path);
+  return wraps || holdsOneSplit(folder) ? folderOf(folder) : folder;
 }
 
 /** `test` is empty if there is none. What is left out is added to `notes`. */
@@ -46,6 +53,10 @@ export function chooseSplits<T>(
     groups.get("test"),
     groups.get("validation"),
   ];
+  if (!first && second && third) {
+    notes.push("The data has no training split, so its validation split serves as one.");
+    return { train: third, test: second };
+  }
   const [train = [], test = [], unused] = [first, second, third].filter((group) => group !== undefined);
   if (unused) notes.push("The data has a test split, so its validation split is not used.");
   if (test === third) notes.push("The data has no test split with labels, so its validation split serves as one.");

@@ -2,6 +2,7 @@
 
 import * as v from "valibot";
 import { InputError } from "../core/errors.ts";
+import { eventsOf } from "../core/events.ts";
 import type { SourceFile } from "../core/platform.ts";
 import { builtIn } from "../federated/registry.ts";
 import { NetworkSchema } from "../models/network.ts";
@@ -66,7 +67,10 @@ export async function newestSound<T>(
       return await open(file);
     } catch (error) {
       if (!(error instanceof DamagedCheckpoint)) throw error;
-      if (file === files.at(-1)) throw new InputError(`${error.message} There is none before it.`);
+      if (file === files.at(-1))
+        throw new InputError(
+          `${error.message} ${files.length > 1 ? "So is each later one, and there" : "There"} is none before it. Move them away to start anew.`,
+        );
       warn(`${error.message} The one before it is used.`);
     }
   }
@@ -121,10 +125,14 @@ export function resumedExperiment(checkpoint: Checkpoint, request: Request): Exp
   const meant = mergeOptions(request, asked);
   const idle = idleOptions(stored);
   const options: Options = { ...stored, ...(given.epochs !== undefined && { steps: undefined }) };
+  const warnings: string[] = [];
   for (const name of namesFor(command).filter((name) => asked[name] !== undefined)) {
     const isModule =
       (name === "algorithm" && !builtIn(stored.algorithm) && !builtIn(meant.algorithm)) ||
       (name === "arch" && stored.network && MODULE_PATH.test(meant.arch));
+    const isSpent = stored[name] !== undefined && (SPENT.includes(name) || (name === "arch" && isModule));
+    if (isSpent && meant[name] !== stored[name])
+      warnings.push(`${flagOf(name)} has no effect, because the checkpoint has what came of ${stored[name]}.`);
     if (FREE.includes(name) || isModule) Object.assign(options, { [name]: meant[name] });
     else if (
       !(name in idle) &&
@@ -142,9 +150,12 @@ export function resumedExperiment(checkpoint: Checkpoint, request: Request): Exp
     command === "federate" ? ["round", checkpoint.round, options.rounds] : ["step", checkpoint.step, options.steps];
   if (length !== undefined && length < (done ?? 0))
     throw new InputError(`The run is at ${unit} ${done} already, past --${unit}s ${length}.`);
+  const epochs = eventsOf(checkpoint.record.events, "epoch").at(-1)?.epoch ?? 0;
+  if (command === "train" && options.steps === undefined && options.epochs < epochs)
+    throw new InputError(`The run is at epoch ${epochs} already, past --epochs ${options.epochs}.`);
   requireSensible(command, options, {
     steps: options.steps,
     epochs: options.steps === undefined ? options.epochs : undefined,
   });
-  return { command, options, warnings: [] };
+  return { command, options, warnings };
 }

@@ -92,6 +92,15 @@ test("a run is kept from other flags, other data, a damaged checkpoint and a ful
   expect(await resume("--resume")).toMatchObject({ code: 2, stderr: expect.stringMatching(/damaged.*none before it/) });
 });
 
+test("--resume writes over no file that it does not go on from", async () => {
+  const folder = folderOf({ "events.jsonl": "mine" });
+  expect(await shoal(SMALL, "--resume --out", [folder])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/events.jsonl/),
+  });
+  expect(readFileSync(join(folder, "events.jsonl"), "utf8")).toBe("mine");
+});
+
 test("a second process is kept out of a folder that is in use", async () => {
   const folder = folderOf();
   const first = await startDirectly(SMALL, "--rounds 100000 --out", [folder]);

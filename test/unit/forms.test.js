@@ -183,7 +183,7 @@ describe("a clear refusal", () => {
       { data_batch_1: Buffer.from("\x80\x02cos\nsystem\nU\x02ls\x85R.", "latin1") },
       /names os.system. Shoal runs no code/,
     ],
-  ])("%#: %2$s", (files, message) => expect(load(files)).rejects.toMatchObject(refusal(message)));
+  ])("%#", (files, message) => expect(load(files)).rejects.toMatchObject(refusal(message)));
 
   test("of a zip that unpacks to 100 GB", async () => {
     await expect(load({ "a.zip": zipBomb() })).rejects.toMatchObject(refusal(/a.zip unpacks to more than the limit/));

@@ -2,7 +2,7 @@
 
 import { InputError } from "../../core/errors.ts";
 import { formatCount, formatShape } from "../../core/format.ts";
-import { range } from "../../core/math.ts";
+import { clamp, range } from "../../core/math.ts";
 import type { ImageShape } from "../../nn/model.ts";
 import type { RawSplit } from "../dataset.ts";
 import { transposeEach } from "../layout.ts";
@@ -17,20 +17,35 @@ export interface NumberArray {
 
 const SAMPLED_VALUES = 2 ** 18;
 
+/** Resampling leaves floats a little outside their range. */
+const OVERSHOOT = 0.2;
+
 /** What turns the pixels into bytes: floats may run from 0 to 1. All the splits share it. */
-function pixelScale(arrays: NumberArray[]): number {
-  let largest = 0;
-  for (const { path, values } of arrays.filter(({ values }) => values instanceof Float32Array)) {
-    for (let i = 0; i < values.length; i++) {
-      if (!(values[i] >= 0 && values[i] <= 255)) {
-        throw new InputError(
-          `${path} has the pixel ${values[i]}. Save pixels from 0 to 255, or from 0 to 1, and use --normalize to standardise them.`,
-        );
+function pixelScale(arrays: NumberArray[], notes: string[]): number {
+  const ranges = arrays
+    .filter(({ values }) => values instanceof Float32Array)
+    .map(({ path, values, float }) => {
+      let [least, most] = [0, 0];
+      for (let i = 0; i < values.length; i++) {
+        least = Math.min(least, values[i]);
+        most = Math.max(most, values[i]);
       }
-      if (values[i] > largest) largest = values[i];
+      return { path, float, least, most };
+    });
+  const top = arrays.every(({ float }) => float) && ranges.every(({ most }) => most <= 1 + OVERSHOOT) ? 1 : 255;
+  for (const { path, float, least, most } of ranges) {
+    const [excess, worst] = -least > most - top ? [-least / top, least] : [most / top - 1, most];
+    // Standardised pixels are negative too, and small.
+    const tolerated = float && !Number.isInteger(worst) && (top === 1 || most > top / 2) ? OVERSHOOT : 0;
+    if (!(excess <= tolerated)) {
+      throw new InputError(
+        `${path} has the pixel ${worst}. Save pixels from 0 to 255, or from 0 to 1, and use --normalize to standardise them.`,
+      );
     }
+    if (excess > 1 / 510)
+      notes.push(`${path} has pixels as far as ${worst.toPrecision(3)}. They are cut off at 0 and ${top}.`);
   }
-  return arrays.every(({ float }) => float) && largest <= 1 ? 255 : 1;
+  return 255 / top;
 }
 
 /** Neighbouring pixels are alike, so the right order of a flat row is the one in which they differ least. */
@@ -66,7 +81,7 @@ function toImages({ path, shape, values }: NumberArray, scale: number): Pick<Raw
     throw new InputError(`${path} is ${formatShape(shape)}. Images are count×height×width, with or without channels.`);
   }
   const bytes = values instanceof Uint8Array ? values : new Uint8Array(values.length);
-  if (bytes !== values) for (let i = 0; i < values.length; i++) bytes[i] = Math.round(values[i] * scale);
+  if (bytes !== values) for (let i = 0; i < values.length; i++) bytes[i] = clamp(Math.round(values[i] * scale), 0, 255);
   const [, a, b, c = 1] = shape;
   const channelsFirst = a <= 4 && a < b && a < c && c > 4;
   const image: ImageShape = channelsFirst ? [b, c, a] : [a, b, c];
@@ -96,7 +111,10 @@ export interface ArrayPair {
 
 /** The first pair is the training split. */
 export function splitsOf(pairs: ArrayPair[], notes: string[]): RawSplit[] {
-  const scale = pixelScale(pairs.map(({ images }) => images));
+  const scale = pixelScale(
+    pairs.map(({ images }) => images),
+    notes,
+  );
   const first = pairs[0].images;
   const row = first.shape.length === 2 ? shapeOfRow(first, notes) : undefined;
   return pairs.map(({ images, labels }) => {

@@ -21,7 +21,8 @@ export interface Layout {
 }
 
 const LABEL = /^(labels?|class(es)?|class[ _]?(id|name|label)|target|y|digit|category|emotion|character)$/i;
-const ASIDE = /^(|id|index|idx|image[ _]?id|file(name)?|path|row|unnamed: ?\d+|notes?|comments?)$/i;
+const ASIDE = /^(|id|index|idx|image[ _]?id|file(name)?|path|row|k?fold|unnamed: ?\d+|notes?|comments?)$/i;
+const BY_NUMBER = new Intl.Collator("en", { numeric: true });
 const SPLIT = /^(usage|split|set|subset)$/i;
 
 export function isSquare(pixels: number): boolean {
@@ -39,7 +40,10 @@ function isData({ cells }: Row): boolean {
 function isNumberedHeader({ cells }: Row): boolean {
   const numbers = cells.map(numberIn).filter((value) => !Number.isNaN(value));
   const counts = numbers[0] <= 1 && numbers.every((value, index) => value === numbers[0] + index);
-  return cells.some((cell) => LABEL.test(cell.trim())) || (counts && (numbers.length > 256 || cells[0] === ""));
+  return (
+    cells.some((cell) => LABEL.test(cell.trim())) ||
+    (counts && (numbers.length > (numbers[0] === 0 ? 16 : 256) || cells[0] === ""))
+  );
 }
 
 /** `rows` are the table's first. */
@@ -74,6 +78,9 @@ export function layoutOf(path: string, rows: Row[]): Layout {
   const certain = named.length > 0 ? named : odd.length === 1 ? odd : [];
   const unlabelled = certain.length === 0 && isSquare(columns.length) && !isSquare(columns.length - 1);
   const pixels = columns.filter((column) => !certain.includes(column));
+  // A sheet that was sorted by name has pixel10 before pixel2.
+  if (above && certain.length > 0 && new Set(pixels.map(stemOf)).size === 1)
+    pixels.sort((a, b) => BY_NUMBER.compare(names[a], names[b]));
   const size = /^(\d+)x(\d+)$/
     .exec(names[pixels[pixels.length - 1]] ?? "")
     ?.slice(1)

@@ -15,6 +15,7 @@ import { type Reader, requireOneSeries } from "./reader.ts";
 
 interface Sample {
   file: SourceFile;
+  line: number;
   role?: Role;
   pixels: Uint8Array | Float32Array;
   label: string;
@@ -74,6 +75,7 @@ async function readTable(file: SourceFile, progress: (bytes: number) => unknown)
       });
       samples.push({
         file,
+        line: row.line,
         pixels,
         size,
         label: "",
@@ -105,6 +107,24 @@ function pairOf(samples: Sample[], labels: number[], whole: boolean): ArrayPair 
   };
 }
 
+const MISSING = /^(n\/?a|nan|null|none|[?.-]|#\S+)$/i;
+
+/** Among numbers, such a word is no class. */
+function requireLabels(samples: Sample[]): void {
+  const words = samples.filter(({ label }) => Number.isNaN(numberIn(label)));
+  if (words.length > 0 && words.every(({ label }) => MISSING.test(label)))
+    throw new InputError(
+      `Line ${words[0].line} of ${words[0].file.path} has "${words[0].label}" where a label belongs.`,
+    );
+}
+
+/** A competition's test table has ids where the training table has labels: each comes once, and many are new. */
+function hasIds(table: Sample[], known: Set<string>): boolean {
+  const labels = new Set(table.map(({ label }) => label));
+  const unknown = [...labels].filter((label) => !known.has(label)).length;
+  return known.size > 0 && labels.size === table.length && unknown > Math.max(2, labels.size / 4);
+}
+
 export const readCsv: Reader = async ({ name, files, onProgress }) => {
   const notes: string[] = [];
   const total = sum(files.map(({ size }) => size));
@@ -123,10 +143,15 @@ export const readCsv: Reader = async ({ name, files, onProgress }) => {
     else notes.push(`${file.path} has no column of labels, and is not used.`);
   }
   if (tables.length === 0) throw new InputError(`${name} has pixels, and no column of labels. Add one named "label".`);
-  const splits = Object.values(chooseSplits(tables.flat(), ({ role }) => role, notes)).filter(
+  const known = new Set(tables.flat().flatMap(({ role, label }) => (role === "train" ? [label] : [])));
+  const labelled = tables.filter((table) => !hasIds(table, known));
+  for (const [{ file }] of tables.filter((table) => !labelled.includes(table)))
+    notes.push(`${file.path} has ids in place of labels, and is not used.`);
+  const splits = Object.values(chooseSplits(labelled.flat(), ({ role }) => role, notes)).filter(
     ({ length }) => length > 0,
   );
   const all = splits.flat();
+  requireLabels(all);
   const numbered = all.every(({ label }) => !Number.isNaN(numberIn(label)));
   const classes = numbered ? undefined : sortedClasses(all.map(({ label }) => label));
   const whole = all.every(

@@ -2,7 +2,7 @@
 
 import { InputError } from "../../core/errors.ts";
 import { formatList } from "../../core/format.ts";
-import { groupBy } from "../../core/math.ts";
+import { groupBy, minBy } from "../../core/math.ts";
 import type { SourceFile } from "../../core/platform.ts";
 import { makeDataset, sortedClasses } from "../dataset.ts";
 import { gatherPictures, type Labelled } from "../pictures/gather.ts";
@@ -15,6 +15,9 @@ interface Placed {
   folders: string[];
   role?: Role;
 }
+
+/** ImageFolder needs a folder even around pictures that have no labels. */
+const NO_CLASS = /^(images?|imgs?|unknown|unlabell?ed|data|all|test|val)$/i;
 
 /** Goes down for as long as there is one way to go. Pictures that are passed on the way have no class. */
 function descend(pictures: Placed[]): Placed[] {
@@ -37,16 +40,27 @@ function place(name: string, files: SourceFile[]): Placed[] {
     nested: own.every(({ folders }) => folders.length > 1),
   }));
   // A folder of pictures that is named "train" may be a class. One of folders is a split.
-  const splits = tops.filter(({ role, own }) => role && own.some(({ folders }) => folders.length > 1));
+  const splits = tops.filter(
+    ({ role, own }) => role && 2 * own.filter(({ folders }) => folders.length > 1).length > own.length,
+  );
   if (splits.length > 0) {
-    return splits.flatMap(({ role, own }) => {
-      const inner = descend(own);
-      const classed =
-        inner.length > 0 ? inner : own.map((each) => ({ ...each, folders: each.folders.slice(1).slice(-1) }));
-      return classed.filter(({ folders }) => folders.length > 0).map((each) => ({ ...each, role }));
-    });
+    // Of "train" and "train_augmented" the plainer counts, while "train1" and "train2" are parts of one.
+    const stemOf = ({ top }: { top: string }): string => top.replace(/\d+/g, "");
+    const plainest = (role?: Role): string =>
+      minBy(splits.filter((each) => each.role === role).map(stemOf), ({ length }) => length);
+    return splits
+      .filter((each) => stemOf(each) === plainest(each.role))
+      .flatMap(({ role, own }) => {
+        const inner = descend(own);
+        const classed =
+          inner.length > 0 ? inner : own.map((each) => ({ ...each, folders: each.folders.slice(1).slice(-1) }));
+        if (role !== "train" && classed.every(({ folders }) => NO_CLASS.test(folders[0] ?? ""))) return [];
+        return classed.filter(({ folders }) => folders.length > 0).map((each) => ({ ...each, role }));
+      });
   }
   if (tops.length > 0 && tops.every(({ role }) => role)) return [];
+  if (pictures.every(({ folders }) => /^[a-z]+$/i.test(folders[1] ?? "") && roleIn(folders[1])))
+    return pictures.map((each) => ({ ...each, role: roleIn(each.folders[1]) }));
   if (tops.length > 0 && tops.every(({ nested, own }) => nested && descend(own).length > 0))
     throw severalDatasets(
       name,
@@ -80,7 +94,7 @@ export const readFolders: Reader = async ({ name, files, ...settings }) => {
     throw new InputError(`${name} has test images of ${formatList(strange)}, and no training images under that name.`);
   const used = new Set(placed.map(({ file }) => file));
   const strays = files.filter((file) => !used.has(file)).map(({ path }) => path);
-  if (strays.length > 0) notes.push(`Left out, as in no class's folder: ${formatList(strays)}.`);
+  if (strays.length > 0) notes.push(`Left out, as outside the folders of the classes: ${formatList(strays)}.`);
   const splits = [train, test].map((pictures) => interleaved(pictures, classes));
   return makeDataset(name, await gatherPictures(name, splits, settings, notes), { classes, notes });
 };

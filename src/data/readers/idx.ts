@@ -49,7 +49,10 @@ function pairOf(name: string, arrays: NumberArray[], prefix: string): ArrayPair 
 
 export const readIdx: Reader = async ({ name, files }) => {
   // torchvision keeps each file both gzipped and plain.
-  const copies = groupBy(files, ({ path }) => path.replace(/\.gz$/i, "").replace(/[._]/g, "-"));
+  const copies = groupBy(
+    files,
+    ({ path }) => `${roleOf(path)} ${baseName(path).replace(/\.gz$/i, "").replace(/[._]/g, "-")}`,
+  );
   const arrays = await Promise.all([...copies.values()].map(([first]) => readArray(first)));
   const counts = [...new Set(arrays.map(({ shape }) => shape[0]))].sort((a, b) => b - a);
   const notes: string[] = [];

@@ -1,9 +1,9 @@
 // NumPy's format for one array: a magic string, a version, a Python literal that describes the array, and the values.
 
 import { InputError } from "../../core/errors.ts";
-import { damaged } from "../../core/files.ts";
+import { type Bytes, damaged } from "../../core/files.ts";
 import { formatCount } from "../../core/format.ts";
-import { product } from "../../core/math.ts";
+import { product, range } from "../../core/math.ts";
 import type { SourceFile } from "../../core/platform.ts";
 import { transposeEach } from "../layout.ts";
 import { readFloats, SCALAR_TYPES, startsWith, viewOf } from "../scalars.ts";
@@ -17,26 +17,60 @@ export function fromFortranOrder(values: NumberArray["values"], shape: number[])
   }, values);
 }
 
-export async function readNpy(file: SourceFile): Promise<NumberArray> {
-  const { path } = file;
+async function open(file: SourceFile) {
   const bytes = await file.read();
   if (bytes.length < 12 || !startsWith(bytes, "\x93NUMPY"))
-    throw damaged(path, "it does not start as a NumPy array does");
+    throw damaged(file.path, "it does not start as a NumPy array does");
   const start = bytes[6] === 1 ? 10 : 12;
   const end = start + (bytes[6] === 1 ? viewOf(bytes).getUint16(8, true) : viewOf(bytes).getUint32(8, true));
   const header = new TextDecoder().decode(bytes.subarray(start, end));
   const sizes = /['"]shape['"]:\s*\(([\d\s,L]*)\)/.exec(header)?.[1];
-  if (sizes === undefined) throw damaged(path, "its header has no shape");
-
-  const [, order, kind, width] = /['"]descr['"]:\s*['"]([<>|=])([a-z])(\d+)['"]/.exec(header) ?? [];
-  const type = SCALAR_TYPES.get(kind === "b" ? "BOOL" : `${kind?.toUpperCase()}${8 * Number(width)}`);
-  if (!type) throw new InputError(`${path} holds objects or text. Save it as an array of numbers.`);
+  if (sizes === undefined) throw damaged(file.path, "its header has no shape");
+  const [, order, kind, width] = /['"]descr['"]:\s*['"]([<>|=])([a-zSU])(\d+)['"]/.exec(header) ?? [];
   const shape = sizes.match(/\d+/g)?.map(Number) ?? [];
-  const data = bytes.subarray(end);
-  if (data.length !== product(shape) * type.bytes) {
-    throw damaged(path, `it has ${formatCount(data.length)} of ${formatCount(product(shape) * type.bytes)} bytes`);
-  }
-  const values = kind === "u" && type.bytes === 1 ? data : readFloats(data, type, order !== ">");
-  const fortran = /['"]fortran_order['"]:\s*True/.test(header);
-  return { path, shape, values: fortran ? fromFortranOrder(values, shape) : values, float: kind === "f" };
+  const dataOf = (itemBytes: number): Bytes => {
+    const [has, needs] = [bytes.length - end, product(shape) * itemBytes];
+    if (has !== needs)
+      throw damaged(file.path, `it has ${formatCount(Math.max(0, has))} of ${formatCount(needs)} bytes`);
+    return bytes.subarray(end);
+  };
+  return {
+    shape,
+    kind,
+    width: Number(width),
+    little: order !== ">",
+    fortran: /['"]fortran_order['"]:\s*True/.test(header),
+    dataOf,
+  };
+}
+
+export async function readNpy(file: SourceFile): Promise<NumberArray> {
+  const { path } = file;
+  const { shape, kind, width, little, fortran, dataOf } = await open(file);
+  const type = /^[biuf]$/.test(kind) && SCALAR_TYPES.get(kind === "b" ? "BOOL" : `${kind.toUpperCase()}${8 * width}`);
+  if (!type) throw new InputError(`${path} holds objects or text. Save it as an array of numbers.`);
+  const data = dataOf(type.bytes);
+  const values = kind === "u" && type.bytes === 1 ? data : readFloats(data, type, little);
+  // True is white, as 1.0 is.
+  return { path, shape, values: fortran ? fromFortranOrder(values, shape) : values, float: "fb".includes(kind) };
+}
+
+/** Undefined unless it is an array of strings. */
+export async function readWords(file: SourceFile): Promise<string[] | undefined> {
+  const { kind, width, little, dataOf } = await open(file);
+  if (!/^[SU]$/.test(kind) || width === 0) return undefined;
+  const size = kind === "U" ? 4 * width : width;
+  const data = dataOf(size);
+  const characterAt = (at: number): string =>
+    String.fromCodePoint(Math.min(0x10ffff, viewOf(data).getUint32(at, little)));
+  return range(data.length / size).map((index) => {
+    const start = index * size;
+    const text =
+      kind === "U"
+        ? range(width)
+            .map((at) => characterAt(start + 4 * at))
+            .join("")
+        : new TextDecoder().decode(data.subarray(start, start + size));
+    return text.split("\0", 1)[0].normalize("NFC");
+  });
 }

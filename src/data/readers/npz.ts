@@ -1,51 +1,104 @@
 // NumPy arrays, loose or in a .npz: Keras's x_train, y_train, x_test and y_test, or other names that say as much.
 
 import { InputError } from "../../core/errors.ts";
-import { baseName } from "../../core/files.ts";
+import { baseName, folderOf } from "../../core/files.ts";
 import { formatList } from "../../core/format.ts";
+import { product } from "../../core/math.ts";
 import type { SourceFile } from "../../core/platform.ts";
-import { makeDataset } from "../dataset.ts";
-import { chooseSplits, roleOf } from "../splits.ts";
-import { type ArrayPair, splitsOf } from "./arrays.ts";
-import { readNpy } from "./npy.ts";
+import { indicesIn, makeDataset, sortedClasses } from "../dataset.ts";
+import { chooseSplits, type Role, roleOf } from "../splits.ts";
+import { type ArrayPair, type NumberArray, splitsOf } from "./arrays.ts";
+import { readNpy, readWords } from "./npy.ts";
 import { type Reader, severalDatasets } from "./reader.ts";
 
-/** Without keywords, np.savez names its arrays in turn. */
 const PARTS = {
-  images: /(?<![a-z])(x|images?|imgs?|data|inputs?|pixels|features|arr_0)(?![a-z])/i,
-  labels: /(?<![a-z])(y|labels?|targets?|arr_1)(?![a-z])/i,
+  classes: /(names?|^classes)\.npy$/i,
+  labels: /(?<![a-z])(y|labels?|targets?)(?![a-z])/i,
+  images: /(?<![a-z])(x|images?|imgs?|data|inputs?|pixels|features)(?![a-z])/i,
 };
+/** Without keywords, np.savez names its arrays in turn. */
+const NAMELESS = /^arr_\d\.npy$/;
 
-function partOf({ path }: SourceFile): keyof typeof PARTS | undefined {
-  const name = baseName(path).replace(/training|train|testing|test/i, "_");
-  if (/names?\.npy$/i.test(name)) return undefined;
-  return (["labels", "images"] as const).find((part) => PARTS[part].test(name));
+interface Entry {
+  file: SourceFile;
+  part?: keyof typeof PARTS;
+  role?: Role;
+}
+
+function partNamed(name: string): Entry["part"] {
+  const rest = name.replace(/training|train|testing|test|validation|valid|val/i, "_");
+  return (Object.keys(PARTS) as (keyof typeof PARTS)[]).find((part) => PARTS[part].test(rest));
+}
+
+async function entriesOf(files: SourceFile[]): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  for (const file of files) {
+    const role = roleOf(file.path);
+    const nameless = NAMELESS.test(baseName(file.path));
+    const fellows = nameless
+      ? files.filter(({ path }) => folderOf(path) === folderOf(file.path) && NAMELESS.test(baseName(path)))
+      : [];
+    if (fellows.length === 4) {
+      // Keras's order is x, y, x, y, and scikit-learn's is x, x, y, y. A sample's label is smaller than its image.
+      const [first, second] = await Promise.all(
+        fellows.slice(0, 2).map(async (each) => product((await readNpy(each)).shape.slice(1))),
+      );
+      const [high, low] = [fellows.indexOf(file) >> 1, fellows.indexOf(file) & 1];
+      const [labels, test] = first === second ? [high, low] : [low, high];
+      entries.push({ file, part: labels ? "labels" : "images", role: test ? "test" : "train" });
+    } else if (fellows.length > 1)
+      entries.push({ file, role, part: (["images", "labels"] as const)[fellows.indexOf(file)] });
+    else entries.push({ file, role, part: partNamed(baseName(nameless ? folderOf(file.path) : file.path)) });
+  }
+  return entries;
 }
 
 export const readArrays: Reader = async ({ name, files }) => {
   const notes: string[] = [];
-  const { train, test } = chooseSplits(files.filter(partOf), ({ path }) => roleOf(path), notes);
-  const pairs: ArrayPair[] = [];
-  for (const [split, own] of Object.entries({ train, test })) {
-    if (split === "test" && own.length === 0) break;
-    const read = (part: keyof typeof PARTS, letter: string) => {
-      const found = own.filter((file) => partOf(file) === part);
-      const exact = found.find(({ path }) => baseName(path).toLowerCase() === `${letter}_${split}.npy`);
+  const entries = await entriesOf(files);
+  const isLabelled = ({ role }: Entry): boolean =>
+    !role || role === "train" || entries.some((each) => each.role === role && each.part === "labels");
+  const usable = entries.filter((entry) => entry.part && entry.part !== "classes" && isLabelled(entry));
+  const splits = Object.entries(chooseSplits(usable, ({ role }) => role, notes)).filter(
+    ([split, own]) => split === "train" || own.length > 0,
+  );
+  const [images, labels] = (["images", "labels"] as const).map((part, index) =>
+    splits.map(([split, own]) => {
+      const usual = `${"xy"[index]}_${split}`;
+      const found = own.filter((entry) => entry.part === part).map(({ file }) => file);
+      const exact = found.find(({ path }) => baseName(path).toLowerCase() === `${usual}.npy`);
       if (found.length > 1 && !exact)
         throw severalDatasets(
           name,
           found.map(({ path }) => path),
         );
-      if (found.length > 0) return readNpy(exact ?? found[0]);
+      if (found.length > 0) return exact ?? found[0];
       const present = formatList(
         files.map(({ path }) => baseName(path).replace(/\.npy$/, "")),
         6,
       );
       throw new InputError(
-        `${name} lacks the array ${letter}_${split}. It has ${present}. Name the images x or x_train, and the labels y or y_train.`,
+        `${name} lacks the array ${usual}. It has ${present}. Name the images x or x_train, and the labels y or y_train.`,
       );
-    };
-    pairs.push({ images: await read("images", "x"), labels: await read("labels", "y") });
+    }),
+  );
+
+  const words = (await Promise.all(labels.map(readWords))).filter((each) => each !== undefined);
+  const worded = words.length === labels.length ? sortedClasses(words.flat()) : undefined;
+  const pairs: ArrayPair[] = [];
+  for (const [index, file] of labels.entries()) {
+    const values = worded && Float32Array.from(indicesIn(worded, words[index]));
+    const own: NumberArray = values
+      ? { path: file.path, shape: [values.length], values, float: false }
+      : await readNpy(file);
+    pairs.push({ images: await readNpy(images[index]), labels: own });
   }
-  return makeDataset(name, splitsOf(pairs, notes), { notes });
+  const list = entries.find(
+    ({ part, file }) => part === "classes" && !/file|im(a?ge?)/i.test(baseName(file.path)),
+  )?.file;
+  const listed = list && !worded ? await readWords(list) : undefined;
+  const used = [...images, ...labels, listed && list];
+  const unused = files.filter((file) => !used.includes(file)).map(({ path }) => baseName(path).replace(/\.npy$/, ""));
+  if (unused.length > 0) notes.push(`These arrays are not used: ${formatList(unused)}.`);
+  return makeDataset(name, splitsOf(pairs, notes), { classes: worded ?? listed, notes });
 };

@@ -76,6 +76,14 @@ async function readTables({ files, startWorker }: Reading): Promise<Table[]> {
   }
 }
 
+/** The first table's names keep their numbers, even where two are alike. */
+function classesOf([{ classes }, ...others]: Table[]): string[] | undefined {
+  const own = new Set(classes);
+  return (
+    classes && [...classes, ...new Set(others.flatMap((table) => table.classes ?? []).filter((name) => !own.has(name)))]
+  );
+}
+
 export const readParquet: Reader = async (reading) => {
   const { name } = reading;
   const all = await readTables(reading);
@@ -89,14 +97,24 @@ export const readParquet: Reader = async (reading) => {
   const [first] = splits[0];
   if (!first?.pictures.length) throw new InputError(`${name} holds no images with labels.`);
   const worded = typeof first.labels[0] === "string";
-  const classes = worded ? sortedClasses(splits.flat().flatMap(({ labels }) => labels.map(String))) : first.classes;
+  const classes = worded
+    ? sortedClasses(splits.flat().flatMap(({ labels }) => labels.map(String)))
+    : classesOf(splits.flat());
   const items = splits.map((own) => {
     requireOneSeries(
       name,
       own.map(({ file }) => file),
     );
-    return own.flatMap(({ pictures, labels }) => {
-      const indices = worded && classes ? indicesIn(classes, labels.map(String)) : labels.map(Number);
+    return own.flatMap(({ pictures, labels, classes: listed }) => {
+      const missing = labels.indexOf(-1);
+      if (missing >= 0) throw new InputError(`${pictures[missing].path} has no label.`);
+      // Each file numbers its labels by a list of its own.
+      const renumbered =
+        classes && listed && listed.join("\n") !== classes.join("\n") ? indicesIn(classes, listed) : [];
+      const indices =
+        worded && classes
+          ? indicesIn(classes, labels.map(String))
+          : labels.map((label) => renumbered[Number(label)] ?? Number(label));
       return pictures.map((file, row) => ({ file, label: indices[row] }));
     });
   });
