@@ -1,5 +1,6 @@
 import type { Intervention } from "../core/events.ts";
 import { PauseSignal } from "../core/pause.ts";
+import type { Outcome } from "./runner.ts";
 
 /** A viewer's hand on a run. A run that has one also reports what only views need: spans, and sketches of updates. */
 export class RunControls {
@@ -8,4 +9,6 @@ export class RunControls {
   readonly changes: Omit<Intervention, "round">[] = [];
   /** The run sets this, once it has ranks. */
   killRank?: (rank: number) => void;
+  /** A federated run sets this. It is whole only while the run is paused. */
+  model?: Pick<Outcome, "trained" | "safetensors">;
 }

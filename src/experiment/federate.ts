@@ -119,6 +119,11 @@ export async function federate(session: Session, setting: Setting): Promise<void
   };
   const protocol = protocolFor(federation);
   const server = new Server(federation, protocol, done);
+  if (session.controls)
+    session.controls.model = {
+      trained: { dataset: setting.dataset, options },
+      safetensors: async () => (await protocol.finalWeights(options.arch))(),
+    };
   try {
     await server.run();
   } finally {

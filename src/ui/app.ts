@@ -107,7 +107,7 @@ class App extends ShoalElement {
         <h1><img src="./icon.svg" alt="" />Shoal</h1>
         <p>Watch many computers train one neural network, for real, here in your browser.</p>
         <nav class="actions" aria-label="For a class">
-        <button id="text-view" aria-pressed=${Boolean(draft.text)} ?disabled=${controller.running} @click=${() => this.edit({ ...draft, text: !draft.text })}>Train on text</button>
+        <button id="text-view" ?disabled=${controller.running} @click=${() => this.edit({ ...draft, text: !draft.text })}>Train on ${draft.text ? "images" : "text"}</button>
         ${lessonMenu(draft)}
         <button id="check" ?disabled=${controller.running} @click=${() => this.change({ checking: true })}>Check this laptop</button>
         <button id="projector" aria-pressed=${Boolean(draft.projector)} @click=${() => this.setProjector(!draft.projector)}>Projector mode</button>
@@ -174,10 +174,11 @@ class App extends ShoalElement {
   }
 
   private model({ id, events }: RunRecord, hidden: boolean): unknown {
-    const { outcome } = this.controller;
-    if (!hasWeights(outcome)) return nothing;
+    const { outcome: ended, controls, progress } = this.controller;
+    const outcome = hasWeights(ended) ? ended : progress?.paused && controls?.model;
+    if (!outcome) return nothing;
     return keyed(
-      id,
+      `${id} ${progress?.activity}`,
       html`<shoal-model class="panel" ?hidden=${hidden} .outcome=${outcome} .data=${outcome.trained?.dataset} .options=${outcome.trained?.options} .kernels=${eventsOf(events, "plan")[0]?.kernels}></shoal-model>`,
     );
   }

@@ -29,6 +29,12 @@ test("a federated run can be stepped and steered, and its command line replays i
   ]);
   expect([(await page.$$("#drift .update")).length, (await page.$$("#drift [data-attacks]")).length]).toEqual([4, 1]);
   await expectAccessible(page);
+  await press(page, "#inspect");
+  await page.waitForSelector("#confusion");
+  const right = await page.$$eval("#confusion [data-right]", (all) =>
+    all.reduce((sum, cell) => sum + Number(cell.textContent), 0),
+  );
+  expect(right / 8).toBe(Number.parseFloat(await textOf(page, "#accuracy")) / 100);
   await press(page, "#start");
   await shows(page, "#status", "Finished");
 

@@ -203,7 +203,7 @@ const FROM_SCRATCH: Partial<LanguageOptions> = {
 };
 
 export const MODEL_RECIPES: Record<string, Partial<LanguageOptions>> = {
-  "char-tiny": { ...FROM_SCRATCH, context: 32, batchSize: 16, lr: 5e-3, warmupSteps: 20 },
+  "char-tiny": { ...FROM_SCRATCH, context: 32, batchSize: 16, lr: 3e-3 },
   "char-small": FROM_SCRATCH,
 };
 

@@ -34,7 +34,7 @@ function tiles(id: string, pictures: readonly string[]): TemplateResult {
   return html`<div class="tiles" id=${id}>${pictures.map((url) => html`<img alt="" src=${url} />`)}</div>`;
 }
 
-/** The model of a run that has ended. Its worker starts when it is asked for, and ends with the element. */
+/** The model of a run that has ended or is paused. Its worker starts when it is asked for, and ends with the element. */
 class ModelView extends ShoalElement {
   static override properties = {
     outcome: { attribute: false },
@@ -43,7 +43,7 @@ class ModelView extends ShoalElement {
     kernels: { attribute: false },
     found: { state: true },
   };
-  declare outcome: Outcome;
+  declare outcome: Pick<Outcome, "safetensors">;
   declare data: Dataset;
   declare options: Options;
   declare kernels?: KernelChoices;
@@ -58,7 +58,7 @@ class ModelView extends ShoalElement {
 
   override render(): TemplateResult {
     const { found, data: dataset } = this;
-    const whose = kindOf(this.options) === "transfer" ? "the first client's model" : "the trained model";
+    const whose = kindOf(this.options) === "transfer" ? "the first client's model" : "the model";
     if (!found)
       return html`<button id="inspect" @click=${() => this.attempt(() => this.open())}>Look inside ${whose}</button>
       <small>Its layers, its mistakes, and what it makes of a picture of yours.</small>`;

@@ -23,7 +23,7 @@ const MODELS = {
 
 /** What a laptop can do in a few minutes. */
 const SITTINGS = {
-  fresh: { steps: 600, printEvery: 5, sampleEvery: 100, evalEvery: 50, evalBatches: 4, sampleLength: 200 },
+  fresh: { steps: 1000, printEvery: 5, sampleEvery: 100, evalEvery: 50, evalBatches: 4, sampleLength: 200 },
   pretrained: {
     steps: 30,
     printEvery: 1,
