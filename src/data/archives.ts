@@ -76,15 +76,16 @@ function decodeName(bytes: Uint8Array): string | undefined {
 }
 
 /** The entries are unpacked when they are read. */
-export async function listZip(file: SourceFile): Promise<Compressed[]> {
+export async function listZip(file: SourceFile): Promise<SourceFile[]> {
   const { Reader, ZipReader } = await import("@zip.js/zip.js/lib/zip-core-native.js");
+  const { smallEntry } = await import("./small-entries.ts");
   class Ranges extends Reader<SourceFile> {
     override size = file.size;
     override readUint8Array = (start: number, length: number) =>
       file.read(start, start + length).then((b) => b.slice());
   }
   const reader = new ZipReader(new Ranges(file), { useWebWorkers: false, checkCrc32: true, decodeText: decodeName });
-  const files: Compressed[] = [];
+  const files: (SourceFile | Compressed)[] = [];
   let total = 0;
   try {
     for await (const entry of reader.getEntriesGenerator()) {
@@ -109,7 +110,7 @@ export async function listZip(file: SourceFile): Promise<Compressed[]> {
         end === entry.uncompressedSize
           ? new Uint8Array(await entry.arrayBuffer().catch(blaming(file.path)), start)
           : (await firstBytes(chunks(), end)).subarray(start);
-      files.push({ ...sourceFile(path, entry.uncompressedSize, read), chunks });
+      files.push(smallEntry(file, path, entry) ?? { ...sourceFile(path, entry.uncompressedSize, read), chunks });
     }
   } catch (error) {
     blaming(file.path)(error);

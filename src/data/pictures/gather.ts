@@ -20,17 +20,21 @@ export interface Labelled {
   label: number;
 }
 
-type Picture = Labelled & PictureHeader;
+/** `bytes` are the file's, if they were kept. */
+type Item = Labelled & { bytes?: Uint8Array<ArrayBuffer> };
+type Picture = Item & PictureHeader;
 
 /** Larger pictures are photographs, which nobody means to train on at full size. */
 const LARGEST_KEPT_SIDE = 256;
 const DEFAULT_SIDE = 64;
 const READ_AHEAD = { files: 32, bytes: 32 * MIB };
+/** Files are read for their sizes, and then for their pixels. So much is kept from the one to the other. */
+const KEPT_BYTES = 256 * MIB;
 /** Of the whole time. */
 const HEADER_SHARE = 0.3;
 
 /** Each file's bytes in turn, with the next few on their way. */
-async function* withBytes<T extends Labelled>(items: readonly T[]): AsyncGenerator<[T, Uint8Array<ArrayBuffer>]> {
+async function* withBytes<T extends Item>(items: readonly T[]): AsyncGenerator<[T, Uint8Array<ArrayBuffer>]> {
   for (let next = 0; next < items.length; ) {
     const group: T[] = [];
     for (let bytes = 0; next < items.length && group.length < READ_AHEAD.files && bytes < READ_AHEAD.bytes; next++) {
@@ -38,7 +42,7 @@ async function* withBytes<T extends Labelled>(items: readonly T[]): AsyncGenerat
       bytes += items[next].file.size;
     }
     yield* await Promise.all(
-      group.map(async (item): Promise<[T, Uint8Array<ArrayBuffer>]> => [item, await item.file.read()]),
+      group.map(async (item): Promise<[T, Uint8Array<ArrayBuffer>]> => [item, item.bytes ?? (await item.file.read())]),
     );
   }
 }
@@ -105,12 +109,14 @@ export async function gatherPictures(
   const step = 1 / splits.flat().length;
   let done = 0;
   const breathe = breather(() => onProgress?.(done));
+  let room = KEPT_BYTES;
   const passedOver: string[] = [];
   const described = splits.map((): Picture[] => []);
   for (const [split, items] of splits.entries()) {
     for await (const [item, bytes] of withBytes(items)) {
       const header = checkedHeader(item.file.path, bytes);
-      if (header) described[split].push({ ...item, ...header });
+      room -= bytes.length;
+      if (header) described[split].push({ ...item, ...header, bytes: room > 0 ? bytes : undefined });
       else passedOver.push(item.file.path);
       done += HEADER_SHARE * step;
       await breathe();

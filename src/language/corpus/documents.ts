@@ -110,7 +110,7 @@ async function* unpacked(packed: CorpusFile, depth: number, file?: SourceFile): 
   else if (!isZip(head)) yield packed;
   else
     for (const entry of inOrder(await listZip(file ?? (await wholeOf(packed)))))
-      yield* unpacked(await peek(entry.path, entry.chunks()), depth + 1);
+      yield* unpacked(await peek(entry.path, contentsOf(entry)), depth + 1);
 }
 
 /** Each must be read to its end before the next is asked for. */

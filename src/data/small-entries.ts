@@ -1,0 +1,46 @@
+// zip.js keeps 8 KB for each entry and sets up several streams to read it, which is too much for a zip of small pictures.
+
+import type { FileEntry } from "@zip.js/zip.js/lib/zip-core-native.js";
+import CRC32 from "crc-32";
+import { inflateSync } from "fflate";
+import { type Bytes, blaming, damaged, sourceFile } from "../core/files.ts";
+import type { SourceFile } from "../core/platform.ts";
+import { viewOf } from "./scalars.ts";
+
+const SMALL_BYTES = 128 * 1024;
+const HEADER = { bytes: 30, nameLengthAt: 26, extraLengthAt: 28, usualBytes: 256 };
+const METHODS = { stored: 0, deflated: 8 };
+
+type Place = Pick<FileEntry, "offset" | "compressedSize" | "uncompressedSize" | "compressionMethod" | "crc32">;
+
+async function contentsAt(
+  zip: SourceFile,
+  { offset, compressedSize, uncompressedSize, compressionMethod, crc32 }: Place,
+): Promise<Bytes> {
+  const first = await zip.read(offset, offset + HEADER.usualBytes + compressedSize);
+  const lengthAt = (at: number): number => viewOf(first).getUint16(at, true);
+  const start = HEADER.bytes + lengthAt(HEADER.nameLengthAt) + lengthAt(HEADER.extraLengthAt);
+  const bytes = start > HEADER.usualBytes ? await zip.read(offset, offset + start + compressedSize) : first;
+  const packed = bytes.subarray(start, start + compressedSize);
+  const plain =
+    compressionMethod === METHODS.stored
+      ? packed.slice()
+      : inflateSync(packed, { out: new Uint8Array(uncompressedSize) });
+  if (plain.length !== uncompressedSize || CRC32.buf(plain) >>> 0 !== crc32)
+    throw damaged(zip.path, "an entry fails its checksum");
+  return plain as Bytes;
+}
+
+/** Undefined for an entry that is large, or packed in another way. */
+export function smallEntry(
+  zip: SourceFile,
+  path: string,
+  { offset, compressedSize, uncompressedSize, compressionMethod, crc32 }: Place,
+): SourceFile | undefined {
+  if (Math.max(compressedSize, uncompressedSize) > SMALL_BYTES || !Object.values(METHODS).includes(compressionMethod))
+    return undefined;
+  const place = { offset, compressedSize, uncompressedSize, compressionMethod, crc32 };
+  return sourceFile(path, uncompressedSize, async (start, end) =>
+    (await contentsAt(zip, place).catch(blaming(zip.path))).subarray(start, end),
+  );
+}
