@@ -8,7 +8,11 @@ import { watchInterrupts } from "./interrupts.ts";
 /** How long the others get to say what they saw, once a rank has failed. */
 export const FAILURE_GRACE_MS = 3000;
 
-export const DENO_ARGS = ["run", "--allow-all", "--no-config", "--no-lock", "--node-modules-dir=manual", "--quiet"];
+/** As scripts/setup/deno.js has them. */
+export const DENO_ARGS = [
+  ...["run", "--allow-all", "--no-config", "--no-lock", "--node-modules-dir=manual", "--quiet"],
+  "--v8-flags=--max-semi-space-size=4",
+];
 
 /** The variables of a group on loopback that no other process can join. */
 export function loopbackGroup(ranks: number): Record<string, string> {

@@ -97,12 +97,15 @@ const WRITERS = {
 
 export async function scale() {
   for (const [name, write] of Object.entries(WRITERS)) {
-    const results = [];
-    for (const count of [50_000, 500_000]) {
+    const folders = [50_000, 500_000].map((count) => {
       const folder = scratchFolder();
       write(folder, count);
-      results.push(await measured(await startDirectly("inspect --json", [folder])));
-    }
+      return folder;
+    });
+    // Otherwise the system is still writing the larger out while it is read.
+    runProgram("sync", []);
+    const results = [];
+    for (const folder of folders) results.push(await measured(await startDirectly("inspect --json", [folder])));
     const [small, large] = results;
     const [{ train, test }] = large.of("dataset");
     const figures = results.map(({ seconds, peakMib }) => `${seconds.toFixed(1)} s and ${peakMib} MiB`).join(", then ");
