@@ -1,7 +1,7 @@
 // Finds the dataset among a source's files, and has the reader of its format read it.
 
 import { InputError, isError } from "../core/errors.ts";
-import { baseName, folderOf, inMemory } from "../core/files.ts";
+import { baseName, folderOf } from "../core/files.ts";
 import { formatList } from "../core/format.ts";
 import { groupBy, product } from "../core/math.ts";
 import type { Platform, Source, SourceFile } from "../core/platform.ts";
@@ -15,6 +15,7 @@ import { readIdx } from "./readers/idx.ts";
 import { readArrays } from "./readers/npz.ts";
 import { type Reader, type ReadSettings, severalDatasets } from "./readers/reader.ts";
 import { type Found, type Kind, recognise } from "./recognise.ts";
+import { sampleSource } from "./sample.ts";
 import { homeOf } from "./splits.ts";
 
 export interface LoadSettings extends ReadSettings {
@@ -177,12 +178,6 @@ export async function loadDataset({ name, files }: Source, settings: LoadSetting
     `Found no dataset in ${name}. Shoal reads PNG and JPEG pictures in a folder for each class, IDX, CIFAR, .npz, ` +
       "Parquet and CSV, loose or in a zip or tar archive.",
   );
-}
-
-/** The first 6,000 training and 1,000 test images of Fashion-MNIST, which ship in public/. */
-export async function sampleSource({ readStatic }: Pick<Platform, "readStatic">): Promise<Source> {
-  const path = "fashion-mnist/sample.npz";
-  return { name: "Fashion-MNIST sample", files: [inMemory(path, await readStatic(path))] };
 }
 
 export async function loadSample(platform: Pick<Platform, "readStatic">, settings?: LoadSettings): Promise<Dataset> {

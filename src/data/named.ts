@@ -3,7 +3,7 @@
 import type { Downloads, Platform, Source, SourceFile } from "../core/platform.ts";
 import { DownloadError, download, type Watcher } from "./download.ts";
 import type { KnownDataset } from "./known.ts";
-import { sampleSource } from "./load.ts";
+import { sampleSource } from "./sample.ts";
 
 const GITHUB = "https://raw.githubusercontent.com";
 const HUB = "https://huggingface.co/datasets/uoft-cs";

@@ -121,7 +121,7 @@ test.each([
   [
     "a lost device in Chromium",
     `${SMALL} --rounds 2 --workers 1 --runtime chromium --checkpoint-every 1`,
-    losingDevice(10),
+    losingDevice(6),
   ],
   [
     "a crashed rank",

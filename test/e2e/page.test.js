@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
@@ -172,17 +172,15 @@ test("under a sub-path of a host that sets no headers the page isolates itself, 
   await shows(later, "#status", "Finished");
 });
 
-test("the first load is under 200 KB of gzipped script", () => {
-  const inPage = (path) => readFileSync(join(ROOT, "dist/page", path));
-  const scripts = [...String(inPage("index.html")).matchAll(/"\.\/(\S+\.js)"/g)].map(([, path]) => path);
-  // The embedded sample is a zip file, whose reader is loaded at once.
-  const all = [
-    ...scripts,
-    "service-worker.js",
-    ...readdirSync(join(ROOT, "dist/page/assets"))
-      .filter((name) => name.startsWith("zip"))
-      .map((name) => `assets/${name}`),
-  ];
+test("the first load is under 200 KB of gzipped script", async () => {
+  const page = await open();
+  await page.waitForSelector(".client img");
+  const urls = await page.evaluate(() => performance.getEntriesByType("resource").map(({ name }) => name));
+  // The worker is for the estimate, which the first screen does not wait for.
+  const scripts = urls.flatMap((url) => /assets\/(?!worker).*\.js$/.exec(url) ?? []);
+  const sizes = [...scripts, "service-worker.js"].map(
+    (path) => gzipSync(readFileSync(join(ROOT, "dist/page", path))).length,
+  );
   expect(scripts).not.toEqual([]);
-  expect(all.reduce((total, path) => total + gzipSync(inPage(path)).length, 0)).toBeLessThan(200_000);
+  expect(sizes.reduce((a, b) => a + b)).toBeLessThan(200_000);
 });
