@@ -12,6 +12,7 @@ const SOURCES = [
   "index.html",
   "vite.config.js",
   "scripts/service-worker.js",
+  "scripts/setup/deno-args.json",
   "tsconfig.types.json",
   "package.json",
   "package-lock.json",

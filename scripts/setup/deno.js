@@ -1,13 +1,11 @@
 import { createRequire } from "node:module";
 
-const DENO_ARGS = [
-  ...["run", "--allow-all", "--no-config", "--no-lock", "--node-modules-dir=manual", "--quiet"],
-  // Left alone, each worker's young heap grows for a hundred rounds, and is no faster for it.
-  "--v8-flags=--max-semi-space-size=4",
-];
+const require = createRequire(import.meta.url);
+/** They cap each worker's young heap, which otherwise grows for a hundred rounds, and is no faster for it. */
+const DENO_ARGS = require("./deno-args.json");
 
 /** The program and arguments that run `script` under the Deno of the npm package. */
 export function denoCommand(script) {
-  const binary = createRequire(import.meta.url)("deno/install_api.cjs").runInstall();
+  const binary = require("deno/install_api.cjs").runInstall();
   return [binary, ...DENO_ARGS, script];
 }

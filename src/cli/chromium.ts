@@ -3,12 +3,12 @@ import { InputError, messageOf, RunError } from "../core/errors.ts";
 import type { DoneEvent, Emit } from "../core/events.ts";
 import { chunksIn } from "../core/files.ts";
 import type { Cache, Source, SourceFile } from "../core/platform.ts";
-import type { Watcher } from "../data/download.ts";
+import { type Watcher, watcherOf } from "../data/download.ts";
 import type { LoadSettings } from "../data/load.ts";
 import { namedOrSample } from "../data/named.ts";
 import type { Answer, Inspection, PageDriver, RemoteFile, RemoteSource } from "../experiment/driver.ts";
 import type { LanguageExperiment } from "../experiment/language/options.ts";
-import { type LanguageContext, watcherOf } from "../experiment/language/setting.ts";
+import type { LanguageContext } from "../experiment/language/setting.ts";
 import type { Experiment } from "../experiment/resolve.ts";
 import type { Outcome, RunContext } from "../experiment/runner.ts";
 import type { AdapterDetails } from "../gpu/adapter.ts";
@@ -166,8 +166,7 @@ export class Chromium {
     { platform, signal, emit }: Pick<RunContext, "platform" | "signal" | "emit">,
   ): Promise<Source | undefined> {
     if (!options.dataset || options.dryRun || command === "tune") return undefined;
-    const onProgress = (activity: string, fraction: number): void => emit({ event: "progress", activity, fraction });
-    return namedOrSample(options.dataset, platform, { signal, onProgress }, warnings);
+    return namedOrSample(options.dataset, platform, watcherOf({ emit, signal }), warnings);
   }
 
   private async answerFromStore(store: CheckpointStore, request: Request): Promise<Response> {

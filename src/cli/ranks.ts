@@ -1,5 +1,6 @@
 // Starts the ranks of a group as processes on this machine.
 
+import denoArgs from "../../scripts/setup/deno-args.json";
 import type { Backend } from "../collective/transport.ts";
 import { messageOf, RunError } from "../core/errors.ts";
 import { range } from "../core/math.ts";
@@ -8,11 +9,7 @@ import { watchInterrupts } from "./interrupts.ts";
 /** How long the others get to say what they saw, once a rank has failed. */
 export const FAILURE_GRACE_MS = 3000;
 
-/** As scripts/setup/deno.js has them. */
-export const DENO_ARGS = [
-  ...["run", "--allow-all", "--no-config", "--no-lock", "--node-modules-dir=manual", "--quiet"],
-  "--v8-flags=--max-semi-space-size=4",
-];
+export const DENO_ARGS: readonly string[] = denoArgs;
 
 /** The variables of a group on loopback that no other process can join. */
 export function loopbackGroup(ranks: number): Record<string, string> {

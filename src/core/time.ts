@@ -39,3 +39,13 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise
     work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
   });
 }
+
+/** Returns what runs tasks in the order of its calls, each once it is `ready`. A task that fails holds up no other. */
+export function turns(): (task: () => Promise<void>, ready?: Promise<void>) => Promise<void> {
+  let latest: Promise<void> = Promise.resolve();
+  return (task, ready) => {
+    const result = Promise.all([latest, ready]).then(task);
+    latest = result.catch(() => {});
+    return result;
+  };
+}

@@ -3,6 +3,7 @@
 import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 import { InputError, isError, messageOf } from "../core/errors.ts";
+import type { Emit } from "../core/events.ts";
 import { type Bytes, chunksIn, chunksOf } from "../core/files.ts";
 import { formatBytes } from "../core/format.ts";
 import { MIB } from "../core/math.ts";
@@ -124,4 +125,9 @@ export function download(downloads: Downloads, { name, ...wanted }: Download, wa
   };
   // A cache that is full and read-only needs no lock.
   return downloads.find(name).then((there) => there ?? downloads.exclusively(name, fetchOnce));
+}
+
+/** Reports to a run's listener, as `progress` events. */
+export function watcherOf({ emit, signal }: { emit: Emit; signal: AbortSignal }): Watcher {
+  return { signal, onProgress: (activity, fraction) => emit({ event: "progress", activity, fraction }) };
 }

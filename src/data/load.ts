@@ -10,6 +10,7 @@ import type { ImageShape } from "../nn/model.ts";
 import { Unpacker } from "./archives.ts";
 import { allocateImages, type Dataset, odditiesOf, type Split } from "./dataset.ts";
 import { identify, type KnownDataset } from "./known.ts";
+import { compareNames } from "./name-order.ts";
 import { fitInto } from "./pictures/resize.ts";
 import { readIdx } from "./readers/idx.ts";
 import { readArrays } from "./readers/npz.ts";
@@ -40,7 +41,6 @@ const MAX_NESTING = 3;
 /** Fewer pictures than this may be a README's. */
 const MANY_PICTURES = 50;
 const TINY_SIDE = 4;
-const ORDER = new Intl.Collator("en", { numeric: true });
 
 /** The files of one folder that are in one format. */
 interface Candidate {
@@ -63,7 +63,7 @@ function candidatesAmong(found: Found[]): Candidate[] {
   return [...groupBy(found, (each) => `${each.kind} ${folderFor(each)}`).values()].flatMap((members) => {
     const [{ kind: format }] = members;
     if (format === "archive" || format === "other") return [];
-    members.sort((a, b) => ORDER.compare(a.file.path, b.file.path));
+    members.sort((a, b) => compareNames(a.file.path, b.file.path));
     return [{ folder: folderFor(members[0]), format, members }];
   });
 }

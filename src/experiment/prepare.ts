@@ -5,6 +5,7 @@ import type { Emit } from "../core/events.ts";
 import type { Platform } from "../core/platform.ts";
 import { VERSION } from "../core/version.ts";
 import { describeDataset, fingerprintOf } from "../data/dataset.ts";
+import { watcherOf } from "../data/download.ts";
 import { capabilitiesOf, findAdapter, summarizeAdapter } from "../gpu/adapter.ts";
 import { targetOf } from "../graph/target.ts";
 import { fitSteps, SMALL_BATCH } from "../train/steps.ts";
@@ -65,11 +66,10 @@ export async function prepare(
   emit({ event: "progress", activity: "Reading the data", fraction: 0 });
   const synthetic =
     command === "benchmark" || options.synthetic || (command === "tune" && !inputs.data && !options.dataset);
-  const onProgress = (activity: string, fraction: number): void => emit({ event: "progress", activity, fraction });
   const shapeOnly = command === "tune" || options.dryRun;
   const dataset = synthetic
     ? benchmarkData(options)
-    : await trainingData(options, inputs, { platform, shapeOnly, signal, onProgress });
+    : await trainingData(options, inputs, { platform, shapeOnly, ...watcherOf({ emit, signal }) });
   if (!synthetic) emit(describeDataset(dataset));
   dataset.notes?.forEach(warn);
   let data = resumed && !shapeOnly ? fingerprintOf(dataset) : undefined;

@@ -7,6 +7,7 @@ import type { KernelChoices } from "../core/events.ts";
 import { range } from "../core/math.ts";
 import { Random } from "../core/random.ts";
 import { StopSignal } from "../core/stop.ts";
+import { turns } from "../core/time.ts";
 import { Gpu } from "../gpu/gpu.ts";
 import type { BucketHandler } from "../graph/program.ts";
 import { Gpt2, type Gpt2Config } from "../models/gpt2.ts";
@@ -129,17 +130,12 @@ export class LanguageHost {
 function hooksFor(group: ProcessGroup, stop: StopSignal): StepHooks {
   if (group.worldSize === 1)
     return { interrupt: stop.throwIfRequested, beforePart: async () => stop.throwIfRequested() };
-  let latest: Promise<unknown> = Promise.resolve();
+  const inTurn = turns();
   const buckets: BucketHandler = {
     allocate: (length) => group.allocate(length),
     // Every rank must exchange its buckets in the same order, whichever comes off the device first.
-    exchange(name, values, arrived) {
-      const exchanged = Promise.all([latest, arrived]).then(() =>
-        group.allReduce(values, { op: "average", name, reported: false }),
-      );
-      latest = exchanged.catch(() => {});
-      return exchanged;
-    },
+    exchange: (name, values, arrived) =>
+      inTurn(() => group.allReduce(values, { op: "average", name, reported: false }), arrived),
   };
   const beforePart = async (): Promise<void> => {
     const votes = Float64Array.of(Number(stop.reason !== undefined));

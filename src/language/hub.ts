@@ -4,7 +4,7 @@ import { DownloadError, download, type Watcher } from "../data/download.ts";
 import { WEIGHTS_FILE } from "./pretrained.ts";
 
 const HUB = "https://huggingface.co";
-export const HUB_FILES = ["config.json", "tokenizer.json", WEIGHTS_FILE];
+const HUB_FILES = ["config.json", "tokenizer.json", WEIGHTS_FILE];
 const PATIENCE_MS = 10_000;
 
 const Tree = v.array(v.object({ path: v.string(), lfs: v.optional(v.object({ oid: v.string() })) }));

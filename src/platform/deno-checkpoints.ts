@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Bytes } from "../core/files.ts";
 import type { SourceFile } from "../core/platform.ts";
 import type { CheckpointStore } from "../train/checkpoints/store.ts";
-import { findDiskFile, isLeftover, namesIn, writeAtomically } from "./deno-files.ts";
+import { findDiskFiles, isLeftover, namesIn, writeAtomically } from "./deno-files.ts";
 
 const NAME = /checkpoint-(\d+)\.shoal$/;
 
@@ -22,12 +22,8 @@ export class DiskCheckpoints implements CheckpointStore {
   }
 
   async list(): Promise<SourceFile[]> {
-    const files = await Promise.all(
-      namesIn(this.folder)
-        .filter(isOwn)
-        .map((name) => findDiskFile(join(this.folder, name))),
-    );
-    return files.filter((file) => file !== undefined).sort((a, b) => numberOf(b.path) - numberOf(a.path));
+    const files = await findDiskFiles(this.folder, namesIn(this.folder).filter(isOwn));
+    return files.sort((a, b) => numberOf(b.path) - numberOf(a.path));
   }
 
   async write(chunks: AsyncIterable<Bytes>): Promise<void> {

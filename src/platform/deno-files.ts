@@ -49,6 +49,12 @@ export async function findDiskFile(path: string): Promise<SourceFile | undefined
   return found?.isFile ? diskFile(path, found.size) : undefined;
 }
 
+/** Those of the names that are files in the folder, in the same order. */
+export async function findDiskFiles(folder: string, names: readonly string[]): Promise<SourceFile[]> {
+  const files = await Promise.all(names.map((name) => findDiskFile(join(folder, name))));
+  return files.filter((file) => file !== undefined);
+}
+
 export async function requireDiskFile(path: string): Promise<SourceFile> {
   const { isDirectory, isFile, size } = await Deno.stat(path).catch(unreadable(path));
   if (isDirectory) throw new InputError(`${path} is a folder. Give the path of a file.`);

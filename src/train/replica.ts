@@ -3,6 +3,7 @@
 
 import type { ProcessGroup } from "../collective/process-group.ts";
 import { range, sum } from "../core/math.ts";
+import { turns } from "../core/time.ts";
 import { lookUp } from "../graph/device-memory.ts";
 import type { BucketHandler } from "../graph/program.ts";
 import { WEIGHT_ARENAS, type Weights } from "../nn/model.ts";
@@ -20,7 +21,7 @@ export class Replica {
   /** The rank whose statistics the others take. It must be one that has samples. */
   private source: number;
   /** The exchanges of a pass keep its order, whichever values come off the device first. */
-  private latest: Promise<void> = Promise.resolve();
+  private readonly inTurn = turns();
   private readonly reported = new Set<string>();
   /** Of each synchronised batch norm, the values in a channel over all the ranks. */
   private readonly counts = new Map<string, number>();
@@ -70,12 +71,6 @@ export class Replica {
       exchange: (name, values) => this.inTurn(() => this.exchangeNorm(name, values)),
       mostSamples: Math.max(1, ...samples),
     };
-  }
-
-  private inTurn(exchange: () => Promise<void>, ready?: Promise<void>): Promise<void> {
-    const result = Promise.all([this.latest, ready]).then(exchange);
-    this.latest = result.catch(() => {});
-    return result;
   }
 
   private async timed(name: string, arrived: Promise<void>): Promise<void> {

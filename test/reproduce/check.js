@@ -1,6 +1,6 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { shoal } from "../support/cli.js";
 
 export async function run(...parts) {
@@ -19,4 +19,9 @@ export function scratchFolder() {
   const folder = mkdtempSync(join(tmpdir(), "shoal-reproduce-"));
   process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
   return folder;
+}
+
+export function dataPath(path, what = "its dataset") {
+  if (!path) throw new Error(`This job needs the path of ${what}.`);
+  return resolve(process.env.INIT_CWD ?? ".", path);
 }

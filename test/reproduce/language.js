@@ -1,7 +1,7 @@
 // GPT-2 against transformers and nanoGPT, at full size.
 
 import { openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { CACHE } from "../../scripts/setup/shell.js";
 import { startDirectly } from "../support/cli.js";
@@ -9,15 +9,12 @@ import { lossesAndGreedyText } from "../support/language.js";
 import { relativeError } from "../support/numbers.js";
 import { expectMatch, fixture } from "../support/oracle.js";
 import { openRuntime, RUNTIMES } from "../support/runtimes.js";
-import { check, run, scratchFolder } from "./check.js";
+import { check, dataPath, run, scratchFolder } from "./check.js";
 import { residentMib } from "./memory.js";
 
 const MODELS = join(CACHE, "models");
 
-function textPath(path) {
-  if (!path) throw new Error("This job needs the path of Tiny Shakespeare.");
-  return resolve(process.env.INIT_CWD ?? ".", path);
-}
+const textPath = (path) => dataPath(path, "Tiny Shakespeare");
 
 /** It downloads the two models. */
 export async function gpt2(only) {

@@ -2,24 +2,18 @@
 
 import { spawnSync } from "node:child_process";
 import { readFile } from "node:fs/promises";
-import { resolve } from "node:path";
 import { startShoal } from "../support/cli.js";
 import { LAUNCH_LINES } from "../support/launch-lines.js";
 import { fixture } from "../support/oracle.js";
 import { openRuntime, RUNTIMES } from "../support/runtimes.js";
 import { checkVariant } from "../support/variants.js";
-import { check, run } from "./check.js";
+import { check, dataPath, run } from "./check.js";
 import { attention, corpus, gpt2, nanogpt } from "./language.js";
 import { lessons, record } from "./lessons.js";
 import { bombs, install, kills, scale, soak } from "./sturdiness.js";
 
 const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const mean = (values) => values.reduce((a, b) => a + b) / values.length;
-
-function dataPath(path) {
-  if (!path) throw new Error("This job needs the path of its dataset.");
-  return resolve(process.env.INIT_CWD ?? ".", path);
-}
 
 const JOBS = {
   lessons,

@@ -20,6 +20,11 @@ const TIMEOUT_MS = 5000;
 /** A server that is slower than the training loses pushes, and does not hold the training back. */
 const MOST_WAITING = 1000;
 
+function idIn(answer: string): number | undefined {
+  const parsed = v.safeParse(v.pipe(v.string(), v.parseJson(), v.object({ id: v.any() })), answer);
+  return parsed.success ? parsed.output.id : undefined;
+}
+
 export class Monitor {
   private queue: Promise<unknown> = Promise.resolve();
   private waiting = 0;
@@ -98,10 +103,6 @@ export class Monitor {
 
   private async findExperiment(): Promise<number> {
     const name = this.runName;
-    const idIn = (answer: string): number | undefined =>
-      v.safeParse(v.pipe(v.string(), v.parseJson(), v.object({ id: v.any() })), answer).success
-        ? JSON.parse(answer).id
-        : undefined;
     const lookUp = async () => idIn(await this.request("GET", "get_experiment_by_name", { name }));
     const id =
       (await lookUp()) ||

@@ -12,14 +12,13 @@ import { openLanguageCheckpoint } from "../../language/checkpoint.ts";
 import { fetchModel } from "../../language/hub.ts";
 import { WEIGHTS_FILE } from "../../language/pretrained.ts";
 import { diskDownloads } from "../../platform/deno-cache.ts";
-import { findDiskFile, namesIn } from "../../platform/deno-files.ts";
+import { findDiskFile, findDiskFiles, namesIn } from "../../platform/deno-files.ts";
 import { checkpointsIn, refuseTensorFlow } from "./run-folder.ts";
 
 const holdsModel = (folder: string): boolean => existsSync(join(folder, WEIGHTS_FILE));
 
 async function folderSource(folder: string): Promise<Source> {
-  const files = await Promise.all(namesIn(folder).map((name) => findDiskFile(join(folder, name))));
-  return { name: folder, files: files.filter((file) => file !== undefined) };
+  return { name: folder, files: await findDiskFiles(folder, namesIn(folder)) };
 }
 
 /** What a checkpoint or a folder holds, if anything. */

@@ -7,7 +7,7 @@ import type { SourceFile } from "../../core/platform.ts";
 import { exportedFiles, openLanguageCheckpoint } from "../../language/checkpoint.ts";
 import { WEIGHTS_FILE } from "../../language/pretrained.ts";
 import {
-  findDiskFile,
+  findDiskFiles,
   isLeftover,
   namesIn,
   requireDiskFile,
@@ -30,9 +30,8 @@ function checkpointNames(folder: string): string[] {
 }
 
 /** Newest first. */
-export async function checkpointsIn(folder: string): Promise<SourceFile[]> {
-  const files = await Promise.all(checkpointNames(folder).map((name) => findDiskFile(join(folder, name))));
-  return files.filter((file) => file !== undefined);
+export function checkpointsIn(folder: string): Promise<SourceFile[]> {
+  return findDiskFiles(folder, checkpointNames(folder));
 }
 
 /** Whether it is a file of a run or of a model, or a sample that Shoal wrote. */

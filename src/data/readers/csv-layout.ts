@@ -2,6 +2,7 @@
 
 import { InputError } from "../../core/errors.ts";
 import { groupBy, minBy, range } from "../../core/math.ts";
+import { compareNames } from "../name-order.ts";
 import { numberIn, type Row } from "./csv-rows.ts";
 
 export interface Layout {
@@ -22,7 +23,6 @@ export interface Layout {
 
 const LABEL = /^(labels?|class(es)?|class[ _]?(id|name|label)|target|y|digit|category|emotion|character)$/i;
 const ASIDE = /^(|id|index|idx|image[ _]?id|file(name)?|path|row|k?fold|unnamed: ?\d+|notes?|comments?)$/i;
-const BY_NUMBER = new Intl.Collator("en", { numeric: true });
 const SPLIT = /^(usage|split|set|subset)$/i;
 
 export function isSquare(pixels: number): boolean {
@@ -80,7 +80,7 @@ export function layoutOf(path: string, rows: Row[]): Layout {
   const pixels = columns.filter((column) => !certain.includes(column));
   // A sheet that was sorted by name has pixel10 before pixel2.
   if (above && certain.length > 0 && new Set(pixels.map(stemOf)).size === 1)
-    pixels.sort((a, b) => BY_NUMBER.compare(names[a], names[b]));
+    pixels.sort((a, b) => compareNames(names[a], names[b]));
   const size = /^(\d+)x(\d+)$/
     .exec(names[pixels[pixels.length - 1]] ?? "")
     ?.slice(1)

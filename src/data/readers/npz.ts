@@ -3,7 +3,7 @@
 import { InputError } from "../../core/errors.ts";
 import { baseName, folderOf } from "../../core/files.ts";
 import { formatList } from "../../core/format.ts";
-import { product } from "../../core/math.ts";
+import { groupBy, product } from "../../core/math.ts";
 import type { SourceFile } from "../../core/platform.ts";
 import { indicesIn, makeDataset, sortedClasses } from "../dataset.ts";
 import { chooseSplits, type Role, roleOf } from "../splits.ts";
@@ -30,27 +30,32 @@ function partNamed(name: string): Entry["part"] {
   return (Object.keys(PARTS) as (keyof typeof PARTS)[]).find((part) => PARTS[part].test(rest));
 }
 
+/** `files` are the nameless arrays of one archive, which only their order tells apart. */
+async function entriesInTurn(files: SourceFile[]): Promise<Entry[]> {
+  if (files.length !== 4)
+    return files.map((file, index) => ({
+      file,
+      role: roleOf(file.path),
+      part: files.length > 1 ? (["images", "labels"] as const)[index] : partNamed(baseName(folderOf(file.path))),
+    }));
+  // Keras's order is x, y, x, y, and scikit-learn's is x, x, y, y. A sample's label is smaller than its image.
+  const [first, second] = await Promise.all(
+    files.slice(0, 2).map(async (each) => product((await readNpy(each)).shape.slice(1))),
+  );
+  return files.map((file, index) => {
+    const [labels, test] = first === second ? [index >> 1, index & 1] : [index & 1, index >> 1];
+    return { file, part: labels ? "labels" : "images", role: test ? "test" : "train" };
+  });
+}
+
 async function entriesOf(files: SourceFile[]): Promise<Entry[]> {
-  const entries: Entry[] = [];
-  for (const file of files) {
-    const role = roleOf(file.path);
-    const nameless = NAMELESS.test(baseName(file.path));
-    const fellows = nameless
-      ? files.filter(({ path }) => folderOf(path) === folderOf(file.path) && NAMELESS.test(baseName(path)))
-      : [];
-    if (fellows.length === 4) {
-      // Keras's order is x, y, x, y, and scikit-learn's is x, x, y, y. A sample's label is smaller than its image.
-      const [first, second] = await Promise.all(
-        fellows.slice(0, 2).map(async (each) => product((await readNpy(each)).shape.slice(1))),
-      );
-      const [high, low] = [fellows.indexOf(file) >> 1, fellows.indexOf(file) & 1];
-      const [labels, test] = first === second ? [high, low] : [low, high];
-      entries.push({ file, part: labels ? "labels" : "images", role: test ? "test" : "train" });
-    } else if (fellows.length > 1)
-      entries.push({ file, role, part: (["images", "labels"] as const)[fellows.indexOf(file)] });
-    else entries.push({ file, role, part: partNamed(baseName(nameless ? folderOf(file.path) : file.path)) });
-  }
-  return entries;
+  const nameless = files.filter(({ path }) => NAMELESS.test(baseName(path)));
+  const placed = new Map<SourceFile, Entry>();
+  for (const fellows of groupBy(nameless, ({ path }) => folderOf(path)).values())
+    for (const entry of await entriesInTurn(fellows)) placed.set(entry.file, entry);
+  return files.map(
+    (file) => placed.get(file) ?? { file, role: roleOf(file.path), part: partNamed(baseName(file.path)) },
+  );
 }
 
 export const readArrays: Reader = async ({ name, files }) => {

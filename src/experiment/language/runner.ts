@@ -4,6 +4,7 @@ import type { DoneEvent } from "../../core/events.ts";
 import { formatCount } from "../../core/format.ts";
 import { range } from "../../core/math.ts";
 import { unlessAborted } from "../../core/time.ts";
+import { watcherOf } from "../../data/download.ts";
 import { batchesOf } from "../../data/sampler.ts";
 import { type Capabilities, gpuChoices } from "../../gpu/adapter.ts";
 import { targetOf } from "../../graph/target.ts";
@@ -18,7 +19,7 @@ import { OPTIONS } from "../options.ts";
 import { begin } from "../prepare.ts";
 import { Course } from "./course.ts";
 import { type LanguageExperiment, type LanguageOptions, namesOf } from "./options.ts";
-import { baseOf, type Crew, choicesOf, type LanguageContext, watcherOf, withCrew } from "./setting.ts";
+import { baseOf, type Crew, choicesOf, type LanguageContext, withCrew } from "./setting.ts";
 
 interface Sitting {
   options: LanguageOptions;

@@ -7,7 +7,7 @@ import { describeWrongKernels } from "../../core/format.ts";
 import type { Platform, Source } from "../../core/platform.ts";
 import { StopSignal } from "../../core/stop.ts";
 import { unlessAborted } from "../../core/time.ts";
-import type { Watcher } from "../../data/download.ts";
+import { type Watcher, watcherOf } from "../../data/download.ts";
 import { listed } from "../../language/catalogue.ts";
 import { type LanguageCheckpoint, stateIn } from "../../language/checkpoint.ts";
 import type { LanguageState } from "../../language/device.ts";
@@ -52,10 +52,6 @@ export interface Base {
   /** It has no weights yet, and its vocabulary will be the corpus's. */
   isNew: boolean;
   state(model: Gpt2): Promise<LanguageState>;
-}
-
-export function watcherOf({ emit, signal }: LanguageContext): Watcher {
-  return { signal, onProgress: (activity, fraction) => emit({ event: "progress", activity, fraction }) };
 }
 
 export function choicesOf({ kernels }: LanguageOptions): Partial<KernelChoices> {

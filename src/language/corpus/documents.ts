@@ -6,6 +6,7 @@ import { LIMITS, requireWithin } from "../../core/limits.ts";
 import { MIB } from "../../core/math.ts";
 import type { SourceFile } from "../../core/platform.ts";
 import { contentsOf, entryPath, gunzip, isGzip, isTar, isZip, listZip } from "../../data/archives.ts";
+import { compareNames } from "../../data/name-order.ts";
 import { startsWith } from "../../data/scalars.ts";
 
 export interface CorpusFile {
@@ -18,10 +19,9 @@ export interface CorpusFile {
 const HEAD_BYTES = 4096;
 const MAX_NESTING = 4;
 const XZ = "\xfd7zXZ\0";
-const ORDER = new Intl.Collator("en", { numeric: true });
 
 export function inOrder<T extends { path: string }>(files: readonly T[]): T[] {
-  return files.toSorted((a, b) => ORDER.compare(a.path, b.path));
+  return files.toSorted((a, b) => compareNames(a.path, b.path));
 }
 
 async function peek(path: string, source: AsyncIterable<Bytes>): Promise<CorpusFile> {
