@@ -16,6 +16,16 @@ async function stepTo(page, round) {
   await shows(page, "#status", `Paused before round ${round + 1}`);
 }
 
+test("files that are dragged onto an element are accepted at once", async () => {
+  const page = await open();
+  const accepted = await page.$eval("main", (main) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([], "a.zip"));
+    return !main.dispatchEvent(new DragEvent("dragenter", { dataTransfer, bubbles: true, cancelable: true }));
+  });
+  expect(accepted).toBe(true);
+});
+
 test("a folder that is dropped is previewed, and a zip of pictures trains", async () => {
   const page = await open({ link: "#v=1&preset=quick-iid&arch=lenet&clients=2&workers=1&rounds=1" });
   await drop(page, folderOf({ "notes.csv": "label,a1,a2,a3,a4\n<b>,1,2,x,4\n<i>,1,2,3,4" }));
