@@ -13,6 +13,7 @@ const SYMBOLS = {
   MPI_Comm_size: call("pointer", "buffer"),
   MPI_Isend: call("buffer", "i32", "pointer", "i32", "i32", "pointer", "buffer"),
   MPI_Irecv: call("buffer", "i32", "pointer", "i32", "i32", "pointer", "buffer"),
+  MPI_Ibarrier: call("pointer", "buffer"),
   MPI_Test: call("buffer", "buffer", "buffer"),
   MPI_Cancel: call("buffer"),
   MPI_Get_count: call("buffer", "pointer", "buffer"),

@@ -6,6 +6,7 @@ import { ANY_SOURCE, inPlace, type Mpi, startMpi } from "./library.ts";
 const TAG = 0;
 /** MPI only moves data while it is being called. A wait polls without pause at first, and then at each timer. */
 const EAGER_MS = 1;
+const LEAVING_POLL_MS = 2;
 /** Room for a frame and its header. */
 const INBOX_BYTES = MAX_FRAME_BYTES + 64;
 /** MPI_Status begins with the source. */
@@ -71,7 +72,18 @@ export class MpiTransport implements Transport {
     if (!clean) return;
     this.mpi.MPI_Cancel(this.inbox.request);
     this.isDone(this.inbox.request);
+    this.waitForAllToLeave();
     this.mpi.MPI_Finalize();
+  }
+
+  /**
+   * Open MPI 4.1's mpirun can deadlock if one rank fails while another waits in MPI_Finalize, so the waiting is done
+   * here. It blocks, as MPI_Finalize does, because a script that is ending may run no more timers.
+   */
+  private waitForAllToLeave(): void {
+    const [barrier, neverSet] = [newRequest(), new Int32Array(new SharedArrayBuffer(4))];
+    this.mpi.MPI_Ibarrier(this.mpi.ompi_mpi_comm_world, barrier);
+    while (!this.isDone(barrier)) Atomics.wait(neverSet, 0, 0, LEAVING_POLL_MS);
   }
 
   private readonly turn = (): void => {
