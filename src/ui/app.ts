@@ -68,10 +68,9 @@ class App extends ShoalElement {
         event.preventDefault();
     });
     addEventListener("hashchange", () => this.openLink());
-    this.openLink();
+    // The history comes last, or what loads above it would move its buttons from under the pointer.
+    Promise.all([this.openLink(), this.queue.checkpoints.refresh()]).finally(() => this.history.refresh());
     this.findSupport();
-    this.history.refresh();
-    this.queue.checkpoints.refresh();
     addEventListener("focus", () => this.queue.checkpoints.refresh());
     acceptDrops((files) => this.open(files));
   }
@@ -206,10 +205,11 @@ class App extends ShoalElement {
     );
   }
 
-  private openLink(): void {
+  private openLink(): Promise<void> {
     const { draft, problems } = decodeLink(location.hash);
-    this.edit(draft, false);
+    const previewed = this.edit(draft, false);
     this.notices = problems;
+    return previewed;
   }
 
   private async edit(draft: Draft, remember = true): Promise<void> {

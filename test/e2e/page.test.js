@@ -29,8 +29,16 @@ test("Run trains ten clients, the accuracy rises, and the stopped run is there a
   await page.click("#stop");
   await shows(page, "#history", "Stopped");
   const accuracy = await textOf(page, "#accuracy");
+  await page.evaluateOnNewDocument(() => {
+    new MutationObserver(() => {
+      if (!document.querySelector("#history")) return;
+      globalThis.aboveHistoryAtFirst ??= document.querySelectorAll(".client, #unfinished").length;
+    }).observe(document, { subtree: true, childList: true });
+  });
   await page.reload();
   await page.locator("#history td button").click();
+  // Had the ten clients or the offer to resume come later, they would have moved the row from under the pointer.
+  expect(await page.evaluate("aboveHistoryAtFirst")).toBe(11);
   await shows(page, "#status", "Stopped");
   expect(await textOf(page, "#accuracy")).toBe(accuracy);
 });
