@@ -90,7 +90,9 @@ test("a run stored in format 1 opens", async () => {
   await page.evaluate(async (record) => {
     const done = (request) =>
       new Promise((resolve) => request.addEventListener("success", () => resolve(request.result)));
-    const database = await done(indexedDB.open("shoal"));
+    const opening = indexedDB.open("shoal");
+    opening.addEventListener("upgradeneeded", () => opening.result.createObjectStore("runs"));
+    const database = await done(opening);
     await done(database.transaction("runs", "readwrite").objectStore("runs").put(record, record.id));
   }, record);
   await page.reload();
