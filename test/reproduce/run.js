@@ -173,12 +173,20 @@ const JOBS = {
     );
   },
 
-  /** PATH is all of Fashion-MNIST. It takes hours, so it stops within half a point of the published best. */
-  async niid(path) {
+  /**
+   * PATH is all of Fashion-MNIST. It takes hours, so it prints each round, stops within half a point of the published
+   * best, and passes further flags, such as `--out` and `--resume`, on to `federate`.
+   */
+  async niid(path, ...flags) {
     const wanted = 0.8809 - 0.005;
+    const data = ["--data", dataPath(path)];
     await run("tune --preset niid-bench");
-    const isEnough = ({ event, accuracy }) => event === "round" && accuracy >= wanted;
-    const { done, where } = await runUntil(isEnough, "federate --preset niid-bench --data", [dataPath(path)]);
+    const isEnough = ({ event, round, accuracy }) => {
+      if (event !== "round") return false;
+      console.log(`round ${round}: ${(100 * accuracy).toFixed(2)}%`);
+      return accuracy >= wanted;
+    };
+    const { done, where } = await runUntil(isEnough, "federate --preset niid-bench", data, flags);
     check(
       done.bestAccuracy >= wanted,
       `${(100 * done.bestAccuracy).toFixed(2)}% at best in ${done.rounds} of 50 rounds, where 88.09% is published (${where})`,
@@ -240,10 +248,10 @@ const JOBS = {
   },
 };
 
-const [name, path] = process.argv.slice(2);
+const [name, ...args] = process.argv.slice(2);
 try {
   if (!Object.hasOwn(JOBS, name)) throw new Error(`Name a job: ${Object.keys(JOBS).join(", ")}.`);
-  await JOBS[name](path);
+  await JOBS[name](...args);
 } catch (error) {
   console.error(`error: ${error.message}`);
   process.exitCode = 2;
