@@ -127,6 +127,14 @@ describe("a natural split", () => {
     });
   });
 
+  test.each([
+    ["all_data/a.json", leaf({ LEAR: "Never" })],
+    ["meta/seed.txt", "1"],
+  ])("takes LEAF's own files beside %s, though the plays reach --dataset-size", async (name, text) => {
+    const files = { [name]: text, "raw_data/plays.txt": "Zounds! ".repeat(9), "train/a.json": leaf({ LEAR: "Howl!" }) };
+    expect((await deal(files, { datasetSize: 32 / 2 ** 20 })).clients).toEqual({ LEAR: ["Howl!"] });
+  });
+
   const shuffled = { x: ["cde", "abc", "def", "bcd"], y: ["f", "d", "g", "e"] };
 
   test("leaves out a role that LEAF has shuffled, whose test samples repeat its training text", async () => {

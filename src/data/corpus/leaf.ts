@@ -9,12 +9,11 @@ import { decodeString, streamText } from "../../io/text.ts";
 const Strings = v.array(v.string());
 const Samples = v.object({ x: Strings, y: Strings });
 
+export const isJson = (path: string): boolean => /\.json(\.(gz|bz2|xz))?$/i.test(path);
+
 /** The list of users may be far longer than a file's head, so only the first key is looked at. */
 export function mayBeLeaf({ path, head }: OpenFile): boolean {
-  return (
-    /\.json(\.(gz|bz2|xz))?$/i.test(path) &&
-    /^\s*\{\s*"(users|user_data|num_samples|hierarchies)"\s*:/.test(decodeString(head))
-  );
+  return isJson(path) && /^\s*\{\s*"(users|user_data|num_samples|hierarchies)"\s*:/.test(decodeString(head));
 }
 
 /** Other JSON that begins in the same way is ordinary text. */

@@ -23,7 +23,7 @@ import { Characters, END_OF_TEXT, lastWordBoundary, type Tokenizer } from "../to
 import { type Tokens, TokenWriter } from "../tokens.ts";
 import { isTable, namesColumn, type TextColumns, textRows } from "./csv.ts";
 import { isJsonLines, jsonRows } from "./json-lines.ts";
-import { hasUserData, mayBeLeaf, speechOf } from "./leaf.ts";
+import { hasUserData, isJson, mayBeLeaf, speechOf } from "./leaf.ts";
 
 /** The tokens from `start` to `end` are of one file, and of one client where the file names them. */
 export interface Passage {
@@ -58,6 +58,8 @@ class CorpusReader {
   readonly skipped: string[] = [];
   /** Which of LEAF's files count depends on the others, so they are read last. */
   readonly leafFiles: SourceFile[] = [];
+  /** Once one of those is found, no other file is tokenized. */
+  readonly besideLeaf: string[] = [];
   hasTable = false;
   bytesLeft: number;
   private readonly starts: Omit<Passage, "end">[] = [];
@@ -82,13 +84,13 @@ class CorpusReader {
   }
 
   async read(file: OpenFile): Promise<void> {
-    if (startsWith(file.head, "\x93NUMPY")) return this.readTokens(file);
-    if (!isText(file.head)) {
-      this.skipped.push(file.path);
-      for await (const _ of file.chunks) await this.breathe();
-    } else if (isTable(file.path)) await this.readRows(file, textRows);
+    if (mayBeLeaf(file)) return this.readJson(await buffered(file));
+    if (this.leafFiles.length > 0) return this.skip(file, isText(file.head) ? this.besideLeaf : this.skipped);
+    if (this.bytesLeft <= 0) return;
+    if (startsWith(file.head, "\x93NUMPY")) await this.readTokens(file);
+    else if (!isText(file.head)) await this.skip(file, this.skipped);
+    else if (isTable(file.path)) await this.readRows(file, textRows);
     else if (isJsonLines(file.path) && namesColumn(this.settings)) await this.readRows(file, jsonRows);
-    else if (mayBeLeaf(file)) await this.readJson(await buffered(file));
     else await this.readText({ path: file.path }, streamText(file, this.settings.warn));
   }
 
@@ -115,6 +117,11 @@ class CorpusReader {
       this.settings.warn(
         `LEAF shuffles the samples of the last role that it draws, and their text cannot be joined up again. These are left out: ${formatList([...shuffled])}.`,
       );
+  }
+
+  private async skip({ path, chunks }: OpenFile, list: string[]): Promise<void> {
+    list.push(path);
+    for await (const _ of chunks) await this.breathe();
   }
 
   private async readJson(file: SourceFile): Promise<void> {
@@ -216,16 +223,18 @@ export async function readCorpus(
   settings: CorpusSettings,
 ): Promise<Corpus> {
   let reader = new CorpusReader(tokenizer, settings);
-  reading: for (const file of sortedByPath(files)) {
+  for (const file of sortedByPath(files)) {
+    // The search for LEAF's files goes on past the limit, which must not decide what kind of corpus this is.
+    if (reader.bytesLeft <= 0 && !isJson(file.path)) continue;
     for await (const inner of walk(file)) {
       await reader.read(inner);
-      if (reader.bytesLeft <= 0) break reading;
+      if (reader.bytesLeft <= 0 && reader.leafFiles.length === 0) break;
     }
   }
   const { leafFiles } = reader;
   if (leafFiles.length > 0) {
     // LEAF keeps the plays in "raw_data", beside the samples that it cut from them for training and for testing.
-    const others = pathsOf(reader.passages);
+    const others = [...pathsOf(reader.passages), ...reader.besideLeaf];
     if (others.length > 0) settings.warn(`Text beside LEAF's JSON is left out: ${formatList(others)}.`);
     reader = new CorpusReader(tokenizer, settings);
     await reader.readLeaf(name, leafFiles);
