@@ -16,6 +16,11 @@ export function meanAndDeviation(values: readonly number[]): [mean?: number, dev
   return [mean, Math.sqrt(sum(values.map((value) => (value - mean) ** 2)) / (values.length - 1))];
 }
 
+/** It stays finite, because JSON has no infinity. */
+export function perplexityOf(loss: number): number {
+  return Math.min(Number.MAX_VALUE, Math.exp(loss));
+}
+
 export function product(values: readonly number[]): number {
   return values.reduce((total, value) => total * value, 1);
 }

@@ -1,4 +1,5 @@
 import type { Metrics } from "../core/events.ts";
+import { perplexityOf } from "../core/math.ts";
 import { Arena } from "../graph/arena.ts";
 import type { DeviceMemory } from "../graph/device-memory.ts";
 import type { Graph, Tensor } from "../graph/graph.ts";
@@ -36,13 +37,7 @@ export function meansOf(
   { loss, correct, samples }: Pick<Totals, "loss" | "correct" | "samples">,
   { targetDeviation, isText }: Scoring = {},
 ): Metrics {
-  // JSON has no infinity.
-  if (isText)
-    return {
-      accuracy: Number.NaN,
-      loss: loss / samples,
-      perplexity: Math.min(Number.MAX_VALUE, Math.exp(loss / samples)),
-    };
+  if (isText) return { accuracy: Number.NaN, loss: loss / samples, perplexity: perplexityOf(loss / samples) };
   if (targetDeviation === undefined) return { accuracy: correct / samples, loss: loss / samples };
   // The sum is in f64, so its order, which depends on the ranks and the workers, does not reach these digits.
   const meanSquare = Math.fround(loss / samples);

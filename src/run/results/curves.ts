@@ -2,7 +2,7 @@
 // A row's size does not depend on the number of clients.
 
 import type { EventOf, RunEvent } from "../../core/events.ts";
-import { divideUp, sum } from "../../core/math.ts";
+import { divideUp, perplexityOf, sum } from "../../core/math.ts";
 import { RunningTotals } from "./totals.ts";
 
 /** A metric that was not measured is absent. */
@@ -88,7 +88,7 @@ export class Curves {
         return this.keep({ ...event, seconds: undefined, totalSeconds, totalBytes });
       case "evaluation": {
         const { step, loss } = event;
-        return this.keep({ step, totalSeconds, validation: { loss, perplexity: Math.exp(loss) } });
+        return this.keep({ step, totalSeconds, validation: { loss, perplexity: perplexityOf(loss) } });
       }
       case "step": {
         const { step, loss, lr } = event;

@@ -2,7 +2,7 @@ import { html, nothing, type TemplateResult } from "lit";
 import { evaluationsOf, eventsOf, type RunEvent } from "../../core/events.ts";
 import { formatBytes, formatCount, formatQuantity } from "../../core/format.ts";
 import { partsOf } from "../../core/label-counts.ts";
-import { groupBy, range, sum } from "../../core/math.ts";
+import { groupBy, perplexityOf, range, sum } from "../../core/math.ts";
 import type { Series } from "../chart.ts";
 
 const MAX_CLIENTS_SHOWN = 20;
@@ -32,7 +32,7 @@ export function lossView(events: readonly RunEvent[]): TemplateResult {
   const [, latest] = heldOut.at(-1) ?? [];
   const perplexity =
     latest !== undefined &&
-    html`<p id="text-perplexity">On the held-out text the loss is <b>${latest.toFixed(2)}</b>, and the perplexity <b>${formatQuantity(Math.exp(latest))}</b>: the model is as unsure as if it chose among that many tokens.</p>`;
+    html`<p id="text-perplexity">On the held-out text the loss is <b>${latest.toFixed(2)}</b>, and the perplexity <b>${formatQuantity(perplexityOf(latest))}</b>: the model is as unsure as if it chose among that many tokens.</p>`;
   const sizes =
     corpus && model
       ? `${formatCount(model.parameters)} parameters learn from ${formatCount(corpus.tokens)} tokens, of ${formatCount(corpus.vocabulary)} kinds. `
