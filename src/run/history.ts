@@ -8,7 +8,7 @@ import type { CheckpointFile, NamedArray } from "../train/checkpoints/file.ts";
 /** Only the latest evaluation keeps any other field. Some of those grow with the clients or the classes. */
 // biome-ignore format: they are grouped by subject
 const CHARTED = new Set([
-  "event", "round", "accuracy", "rmse", "perplexity", "loss", "trainLoss", "seconds", "bytesUp", "bytesDown",
+  "event", "round", "accuracy", "rmse", "perplexity", "loss", "trainLoss", "metrics", "seconds", "bytesUp", "bytesDown",
 ]);
 /** A chart has fewer pixels across than this. */
 const MAX_STEPS = 2000;

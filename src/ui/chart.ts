@@ -22,6 +22,14 @@ const [HEIGHT, MIN_HEIGHT] = [220, 100];
 const axisFontSize = (): number =>
   Math.round(0.8 * Number.parseFloat(getComputedStyle(document.documentElement).fontSize));
 
+/** Three decimals would show nothing of it. */
+const isTiny = (value: number): boolean => value !== 0 && Math.abs(value) < 0.001;
+
+/** The y axis includes zero. Only a strategy's own metrics can fall below that. */
+function rangeOf(bottom: number, top: number): [number, number] {
+  return bottom < 0 ? [1.05 * bottom, 1.05 * Math.max(0, top)] : [0, 1.05 * (top || 2.5)];
+}
+
 /** Returns the value under the pointer, or else the latest one. */
 function legendValue(format: (value: number) => string): Exclude<uPlot.Series.Value, string> {
   return (plot, pointed, series, index) => {
@@ -143,7 +151,13 @@ export class Chart extends ShoalElement {
   }
 
   private format(value: number): string {
-    return this.percent ? formatPercent(value) : value.toFixed(3);
+    if (this.percent) return formatPercent(value);
+    return isTiny(value) ? value.toExponential(2) : value.toFixed(3);
+  }
+
+  private formatTick(tick: number): string | number {
+    if (this.percent) return `${Math.round(100 * tick)}%`;
+    return isTiny(tick) ? tick.toExponential() : tick;
   }
 
   private options(width: number): uPlot.Options {
@@ -168,14 +182,14 @@ export class Chart extends ShoalElement {
       cursor: { drag: { x: false }, y: false },
       scales: {
         x: { time: false, range: ({ data: [xs] }) => [0, Math.max(1, this.end ?? 0, xs[xs.length - 1] ?? 0)] },
-        y: { range: (_, __, top) => [0, this.percent ? 1 : 1.05 * (top || 2.5)] },
+        y: { range: (_, bottom, top) => (this.percent ? [0, 1] : rangeOf(bottom, top)) },
       },
       axes: [
         { ...axis, incrs: wholeSteps, label: this.unit, labelSize: em + 4, size: em + 12, labelFont: font },
         {
           ...axis,
           size: 4 * em,
-          values: (_, ticks) => ticks.map((tick) => (this.percent ? `${Math.round(100 * tick)}%` : tick)),
+          values: (_, ticks) => ticks.map((tick) => this.formatTick(tick)),
         },
       ],
       series: [

@@ -17,6 +17,7 @@ import "./chart.ts";
 import type { Series } from "./chart.ts";
 import { clientsOf } from "./federation/clients.ts";
 import { driftView } from "./federation/drift.ts";
+import { metricsView } from "./federation/metrics.ts";
 import { federationView, type Selection } from "./federation/view.ts";
 import { MEASURES } from "./lessons/measures.ts";
 import { parallelView, timelineView } from "./parallel/view.ts";
@@ -125,7 +126,7 @@ export function runView(scene: Scene, parts: RunViewParts): TemplateResult {
       ${record ? nothing : inspector}${parts.before}
       ${isTuning ? nothing : accuracyPanel(scene, parts.accuracy)}
       ${record ? inspector : nothing}${parts.findings}
-      ${record && !isTuning ? [lossPanel(scene), driftView(federation.clients, selected), timelineView(events, spans)] : nothing}
+      ${record && !isTuning ? [lossPanel(scene), metricsView(events), driftView(federation.clients, selected), timelineView(events, spans)] : nothing}
       ${parts.after}
     </div>`;
 }

@@ -21,8 +21,11 @@ import { succeed } from "../support/small-runs.js";
 const open = usePage();
 const SMALL = "arch=lenet&trainLimit=48&testLimit=8&batchSize=8";
 
-test("a strategy's file brings its options to the form and the sweep, and a mistake in it names its line", async () => {
-  const source = readFileSync("examples/fedntd.js", "utf8").replace("metrics.drift =", "if (ntdBeta > 5) null.drift =");
+test("a strategy's file brings its options to the form and its metrics to a chart, and a mistake names its line", async () => {
+  const source = readFileSync("examples/fedntd.js", "utf8").replace(
+    "metrics.drift =",
+    "if (ntdBeta > 5) null.drift = 0; metrics.tiny = -2e-5; metrics.drift =",
+  );
   const folder = folderOf({ "mine.js": source, "clash.js": source.replace("ntdBeta: { d", "lr: { d") });
   const page = await open({ link: `#${SMALL}&clients=2&workers=1&rounds=1` });
   const choose = async (name) => (await page.$("#algorithm-file")).uploadFile(join(folder, name));
@@ -37,7 +40,12 @@ test("a strategy's file brings its options to the form and the sweep, and a mist
   await press(page, "#start");
   const line = source.split("\n").findIndex((each) => each.includes("null.drift")) + 1;
   await shows(page, "body", `finish() failed at mine.js:${line}: TypeError`);
-  await fill(page, { ntdBeta: 2, algorithm: "moon", moonMu: 2 });
+  await fill(page, { ntdBeta: 2 });
+  await press(page, "#start");
+  await shows(page, "#status", "Finished");
+  await shows(page, ".strategy-metric", "tiny-2.00e-5");
+  expect(await textsOf(page, ".strategy-metric h3")).toEqual(["The strategy's tiny", "The strategy's drift"]);
+  await fill(page, { algorithm: "moon", moonMu: 2 });
   expect(await page.$("#ntdBeta")).toBeNull();
 });
 

@@ -38,6 +38,11 @@ test("a history has every round's scores, and the clients of the last alone", ()
   expect([...federation(81, 300)].slice(-302).some(recognises)).toBe(false);
 });
 
+test("a history has every round's metrics of the strategy's own", () => {
+  const rounds = [1, 2].map((round) => ({ event: "round", round, clientAccuracy: [], metrics: { drift: round } }));
+  expect(historyOf(rounds).map(({ metrics }) => metrics)).toEqual([{ drift: 1 }, { drift: 2 }]);
+});
+
 test("a history has as many steps as a chart can show, evenly spread, and the first and last warnings", () => {
   const steps = range(50_000).map((step) => ({ event: "step", step: 10 * (step + 1), loss: 1 }));
   const kept = historyOf(steps).map(({ step }) => step);

@@ -9,6 +9,7 @@ import { chosenFile, sourceOf } from "../../platform/browser-files.ts";
 import { statusView } from "../status.ts";
 import "../chart.ts";
 import { download, ShoalElement } from "../element.ts";
+import { metricsView } from "../federation/metrics.ts";
 import "../styles/text.css";
 import { TextController } from "./controller.ts";
 import { MANUAL } from "./manual.ts";
@@ -50,7 +51,7 @@ export class TextView extends ShoalElement {
           ${[...warnings].map((message) => html`<p class="notice">${message}</p>`)}
           ${this.status()} ${samplesView(events)}
         </section>
-        <div class="beside">${begun ? [lossView(events), clientsView(events)] : nothing} ${saved ? this.writer() : nothing}</div>
+        <div class="beside">${begun ? [lossView(events), metricsView(events), clientsView(events)] : nothing} ${saved ? this.writer() : nothing}</div>
       </main>`;
   }
 
