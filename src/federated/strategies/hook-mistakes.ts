@@ -1,9 +1,9 @@
 // Catches the mistakes in a user's hooks that would otherwise have no effect, or end in a message about Shoal's insides.
 
 import { InputError } from "../../core/errors.ts";
-import { sum } from "../../core/math.ts";
+import { hashOfBits, sum } from "../../core/math.ts";
 import type { LOSS_OPS, LossHook } from "../../train/hooks.ts";
-import { FIT_HOOKS, type FitInstruction, type Strategy } from "./strategy.ts";
+import { FIT_HOOKS, type FitInstruction, type LocalTrainer, type Strategy } from "./strategy.ts";
 
 type Hook = (...args: never[]) => unknown;
 
@@ -65,14 +65,49 @@ function finishingInPlace(finish: Required<Strategy>["finish"]): Strategy["finis
   };
 }
 
+/** A pass that is still under way when the hook returns would give its result, or its error, to no one. */
+function awaitingPasses(beforeFit: Required<Strategy>["beforeFit"]): Strategy["beforeFit"] {
+  return async (instruction, { train, evaluate }) => {
+    const pending = new Set<Promise<unknown>>();
+    const watch = <Result>(pass: Promise<Result>): Promise<Result> => {
+      const settle = (): boolean => pending.delete(pass);
+      pending.add(pass);
+      pass.then(settle, settle);
+      return pass;
+    };
+    const watched: LocalTrainer = {
+      train: (...args) => watch(train(...args)),
+      evaluate: (weights) => watch(evaluate(weights)),
+    };
+    await beforeFit(instruction, watched);
+    if (pending.size === 0) return;
+    await Promise.allSettled(pending);
+    throw new InputError("It returns before train() or evaluate() has finished. Await each call.");
+  };
+}
+
+/** A change would reach the other clients and the server from a module, and no one from an inline strategy. */
+function sparingShared(hook: Hook): Hook {
+  return async (...args) => {
+    const instruction: FitInstruction = args[0];
+    const { start, broadcast } = instruction;
+    const shared = { "start.parameters": start.parameters, "start.statistics": start.statistics, broadcast };
+    const before = Object.values(shared).map(hashOfBits);
+    const result = await hook(...args);
+    if (instruction.start !== start)
+      throw new InputError("It replaces start. To train other weights, call train() in beforeFit().");
+    const [name] = Object.entries(shared).find(([, values], index) => hashOfBits(values) !== before[index]) ?? [];
+    if (name) throw new InputError(`It changes ${name}, which other clients share. Change a copy, made with slice().`);
+    return result;
+  };
+}
+
 /** The client holds on to `state` and `metrics`, so they take the contents of any that the hook puts in their place. */
 function keepingState(hook: Hook): Hook {
   return async (...args) => {
     const instruction: FitInstruction = args[0];
     const before = { ...instruction };
     const result = await hook(...args);
-    if (instruction.start !== before.start)
-      throw new InputError("It replaces start. To train other weights, call train() in beforeFit().");
     for (const part of ["state", "metrics"] as const) replaceContents(before[part], instruction[part]);
     Object.assign(instruction, { state: before.state, metrics: before.metrics });
     return result;
@@ -98,6 +133,7 @@ function synchronous(hook: Hook): Hook {
 export function catchingMistakes(name: keyof Strategy, hook: Hook): Hook {
   if (name === "step") return steppingInPlace(hook as never) as Hook;
   if (name === "loss") return synchronous(checkingOps(hook as LossHook));
-  if (name === "finish") return keepingState(finishingInPlace(hook as never) as Hook);
-  return FIT_HOOKS.some((each) => each === name) ? keepingState(hook) : synchronous(hook);
+  if (!FIT_HOOKS.some((each) => each === name)) return synchronous(hook);
+  const check = name === "finish" ? finishingInPlace : name === "beforeFit" ? awaitingPasses : undefined;
+  return keepingState(sparingShared(check ? (check(hook as never) as Hook) : hook));
 }
