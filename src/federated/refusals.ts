@@ -16,7 +16,7 @@ export function requireCoherent(
   strategy: Strategy,
   population: Population,
 ): void {
-  const { combine, asynchronous, personal, extraLength, leastUpdates = 1 } = strategy;
+  const { combine, asynchronous, personal, extraLength, leastUpdates = 1, safeUpdates } = strategy;
   const { algorithm, dpClip, secureAggregation: masked, compression } = options;
   const { cohortSize, clusterSize, active, shards } = population;
   const name = valueName("algorithm", algorithm);
@@ -76,7 +76,7 @@ export function requireCoherent(
     [
       combine && Math.max(options.byzantine + 1, options.krumKeep ?? 0) > cohortSize && algorithm.endsWith("krum"),
       "byzantine",
-      `A round has ${cohortSize} clients, too few for that ${flag("byzantine")} or ${flag("krumKeep")}.`,
+      `A round has ${cohortSize} clients, too few for that ${flag("byzantine")} or ${flag("krumKeep")}. ${name} needs ${safeUpdates}.`,
     ],
     [
       options.keepMomentum && (strategy.fullBatch || builtIn(algorithm)?.needsSgd),

@@ -117,6 +117,19 @@ test.each([
   expect(warnings).toEqual(needed ? [expect.stringMatching(`needs ${needed} updates .* round 1 has 6`)] : []);
 });
 
+test.each([
+  ["multikrum --interventions 1:0:attack", /sent 1 of round 1's 6 updates, .* --byzantine 0 withstands 0/],
+  ["fedtrimmedavg --attackers 2 --byzantine 1", /sent 2 of .* --trim 0.2 withstands 1/],
+  ["fedmedian --attackers 3 --byzantine 0", /sent 3 of .* withstands 2/],
+  ["fedmedian --attackers 2 --byzantine 0", undefined],
+  ["bulyan --clients 7 --byzantine 1 --interventions 2:0:offline", /too few updates \(6\).* needs 7/],
+  ["fedavg --clients 2 --secure-aggregation --dp-clip 1 --interventions 2:0:offline", /one update.* cannot hide/],
+  ["fedavg --dp-clip 1 --dp-noise 0 --dropout 1 --rounds 1", /no updates.* an update of zero/],
+])("%s warns once of %s", async (flags, warning) => {
+  const { warnings } = await federate(MLP, "--partition iid --train-limit 24 --algorithm", flags);
+  expect(warnings).toEqual(warning ? [expect.stringMatching(warning)] : []);
+});
+
 test("an update that could wrap a masked sum is left out, and the others give their plain sum", async () => {
   const attack = `${MLP} --partition iid --train-limit 24 --rounds 1 --attackers 1 --attack-scale`;
   const masked = await federate(attack, "1e7 --secure-aggregation");
@@ -202,7 +215,7 @@ test.each([
   ["--dp-clip 1 --norm batch", /would leak outside the budget/, "norm"],
   ["--algorithm fedbn --arch lenet", /needs a model with batch norm/, "algorithm"],
   ["--algorithm scaffold --optimizer adam", /needs --optimizer sgd/, undefined],
-  ["--algorithm krum --byzantine 6", /too few for that --byzantine/, "byzantine"],
+  ["--algorithm krum --byzantine 6", /too few for that --byzantine .* needs 15/, "byzantine"],
   ["--algorithm test/support/numbers.js", /must export a function/, "algorithm"],
 ])("%s is refused with the reason", (flags, message, option) => expectRefusal([flags], message, option));
 

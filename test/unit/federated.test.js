@@ -146,3 +146,14 @@ test("clients' state comes back whole, and only what is over the budget goes to 
   await store.close();
   expect(files.size).toBe(0);
 });
+
+test.each([
+  [1, 0.2, 5],
+  [1, 0.3, 4],
+  [21, 0.35, 60],
+  [29, 0.29, 101],
+  [1, 0, Number.POSITIVE_INFINITY],
+])("to cut %i attackers, a trim of %d needs %d updates", async (byzantine, trim, needed) => {
+  const strategy = await createAlgorithm(optionsOf({ algorithm: "fedtrimmedavg", byzantine, trim }), {});
+  expect(strategy.safeUpdates).toBe(needed);
+});

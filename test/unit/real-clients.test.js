@@ -157,6 +157,16 @@ describe("a round", () => {
     expect(server.weights()).toEqual(all(2));
   });
 
+  test.each([
+    [{ algorithm: "multikrum" }, [expect.stringMatching(/--byzantine 0 withstands no attacker among 3/)]],
+    [{ algorithm: "fedmedian" }, []],
+  ])("under %o warns once if the rule withstands no attacker", async (options, warnings) => {
+    const server = await serve({ clients: 3, rounds: 2, ...options });
+    await server.join({}, {}, {});
+    await server.run();
+    expect(server.warnings()).toEqual(warnings);
+  });
+
   test("under FedBuff ends when the buffer is full, and discounts a stale update", async () => {
     const server = await serve({ clients: 2, rounds: 4, algorithm: "fedbuff", bufferSize: 1 });
     const fast = ({ config }) => (config.round <= 3 ? 1 : never());

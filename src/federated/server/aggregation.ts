@@ -44,14 +44,18 @@ export function configureMean(plan: FederationPlan, cohort: Cohort): FitTerms[] 
   return cohort.arrivals.map(({ client }) => ({ share: { weight: weightOf(plan, client), total }, ring }));
 }
 
+/** With fewer updates, a round changes nothing. The unmasked sum of one survivor would be its own update. */
+export function leastUpdatesOf({ strategy, options }: FederationPlan): number {
+  return Math.max(strategy.leastUpdates ?? 1, options.secureAggregation ? 2 : 1);
+}
+
 /** Returns one flat update, or undefined if there are too few results. `summed` is a transport's sum of their updates. */
 export function aggregate(plan: FederationPlan, cohort: Cohort, results: FitResult[], summed?: Float64Array) {
   const { model, strategy, options } = plan;
-  if (strategy.combine) return combineByRule(plan, results);
   const { dpClip, dpNoise, seed } = options;
+  if (!dpClip && results.length < leastUpdatesOf(plan)) return undefined;
+  if (strategy.combine) return combineByRule(plan, results);
   const { total, ring } = termsOf(plan, cohort);
-  // The unmasked sum of one survivor would be its own update.
-  if (!dpClip && results.length < Math.max(strategy.leastUpdates ?? 1, ring ? 2 : 1)) return undefined;
 
   const terms = summed ?? new Float64Array(updateLength(model, strategy));
   for (const result of results) addResult(model, terms, result, { weight: weightOf(plan, result.client), total });
@@ -64,9 +68,8 @@ export function aggregate(plan: FederationPlan, cohort: Cohort, results: FitResu
   return mean;
 }
 
-function combineByRule(plan: FederationPlan, results: FitResult[]): Float32Array | undefined {
+function combineByRule(plan: FederationPlan, results: FitResult[]): Float32Array {
   const { model, strategy } = plan;
-  if (results.length < (strategy.leastUpdates ?? 1)) return undefined;
   const weights = results.map(({ client }) => weightOf(plan, client));
   const updates = results.flatMap(({ update }) => update ?? []);
   const flat = strategy.combine?.(updates, weights);

@@ -10,10 +10,10 @@ import { privacyAccountant } from "../privacy.ts";
 import { fedAvg } from "../strategies/fedavg.ts";
 import { PersonalTensors } from "../strategies/personal.ts";
 import { type Update, viewUpdate } from "../strategies/strategy.ts";
-import { aggregate, configureMean } from "./aggregation.ts";
+import { aggregate, configureMean, leastUpdatesOf } from "./aggregation.ts";
 import { distributedEvaluation, evaluateWith, type OwnTest, type Score } from "./evaluation.ts";
 import type { Cohort, Federation, HeldOut } from "./federation.ts";
-import { lapsedBound, onlyNoise } from "./guarantees.ts";
+import { LapseWatch } from "./guarantees.ts";
 import { type FitResult, type FitTerms, type Outcome, type Protocol, tooFewUpdates } from "./protocol.ts";
 
 /** The server combines the clients' updates, and moves the global weights by the result. */
@@ -24,8 +24,7 @@ export class Averaging implements Protocol {
   /** Where clients have personal tensors, they all start from these. */
   private readonly firstPersonal?: Float32Array;
   private readonly epsilonAfter?: (rounds: number) => number;
-  /** A robust rule's bound is reported again only for a round with fewer updates than any before. */
-  private fewestUpdates = Number.POSITIVE_INFINITY;
+  private readonly lapses: LapseWatch;
 
   constructor(
     private readonly federation: Federation,
@@ -33,6 +32,7 @@ export class Averaging implements Protocol {
   ) {
     const { model, strategy, clients, options } = federation;
     this.versions = [weights];
+    this.lapses = new LapseWatch(federation);
     this.personal = new PersonalTensors(model, strategy);
     if (this.personal.length > 0) this.firstPersonal = this.personal.pack(weights);
     if (options.dpClip && options.dpNoise > 0)
@@ -55,8 +55,11 @@ export class Averaging implements Protocol {
     const { clients, emit } = this.federation;
     const { round } = cohort;
     const update = aggregate(this.federation, cohort, results, summed);
-    if (!update) emit({ event: "warning", message: tooFewUpdates(round, results) });
-    else this.warnOfLapse(round, results.length);
+    const senders = results.map(({ client }) => client);
+    const warning = update
+      ? this.lapses.warningFor(round, senders)
+      : tooFewUpdates(round, results, leastUpdatesOf(this.federation));
+    if (warning) emit({ event: "warning", message: warning });
     const evaluation = await this.advance(round, update, results).catch((error) => {
       if (!clients.areReal || !hasCode(error, "diverged")) throw error;
       emit({ event: "warning", message: `${error.message} The round is left out, and the model is unchanged.` });
@@ -112,13 +115,6 @@ export class Averaging implements Protocol {
   async finalWeights(): Promise<() => StateDict> {
     const weights = await this.savedWeights();
     return () => stateDictOf(this.federation.model, weights);
-  }
-
-  private warnOfLapse(round: number, updates: number): void {
-    const isNews = updates < this.fewestUpdates;
-    this.fewestUpdates = Math.min(this.fewestUpdates, updates);
-    const message = updates === 0 ? onlyNoise(round) : isNews && lapsedBound(this.federation, round, updates);
-    if (message) this.federation.emit({ event: "warning", message });
   }
 
   /** Steps by the update, if there is one. The new weights count only once they have been evaluated. */

@@ -32,6 +32,7 @@ export interface Protocol {
   finalWeights(): Promise<() => StateDict>;
 }
 
-export function tooFewUpdates(round: number, { length }: FitResult[]): string {
-  return `Round ${round} got too few updates (${length}), so the model is unchanged.`;
+export function tooFewUpdates(round: number, { length }: FitResult[], least = 1): string {
+  const needed = least > 1 ? ` A round needs ${least}.` : "";
+  return `Round ${round} got too few updates (${length}), so the model is unchanged.${needed}`;
 }

@@ -22,11 +22,19 @@ export const fedMedian: StrategyFactory = ({ byzantine }) => ({
   combine: (updates) => byCoordinate(updates, median),
 });
 
+/** The number of values that the trimmed mean cuts from each end. The product is rounded down, as in Flower. */
+export const trimmedCount = (updates: number, trim: number): number => Math.floor(trim * updates);
+
+/** 0.29 · 100 is just under 29 in floating point, so the quotient is checked against the cut itself. */
+function updatesToTrim(attackers: number, trim: number): number {
+  const nearest = Math.round(attackers / trim);
+  return trimmedCount(nearest, trim) < attackers ? nearest + 1 : nearest;
+}
+
 export const fedTrimmedAvg: StrategyFactory = ({ trim, byzantine }) => ({
-  // The cut from each end must be large enough to take every attacker.
-  safeUpdates: byzantine && Math.ceil(byzantine / trim),
+  safeUpdates: byzantine && updatesToTrim(byzantine, trim),
   combine(updates) {
-    const cut = Math.floor(trim * updates.length);
+    const cut = trimmedCount(updates.length, trim);
     return byCoordinate(
       updates,
       (sorted) => sum(sorted.subarray(cut, sorted.length - cut)) / (sorted.length - 2 * cut),

@@ -16,7 +16,7 @@ import { fedNova } from "./fednova.ts";
 import { fedAdagrad, fedAdam, fedYogi } from "./fedopt.ts";
 import { fedProx } from "./fedprox.ts";
 import { krum, multiKrum } from "./krum.ts";
-import { fedMedian, fedTrimmedAvg } from "./median.ts";
+import { fedMedian, fedTrimmedAvg, trimmedCount } from "./median.ts";
 import { moon } from "./moon.ts";
 import { createOwnStrategy, type StrategySource } from "./own-strategy.ts";
 import { qFedAvg } from "./qfedavg.ts";
@@ -35,7 +35,11 @@ interface Entry extends Partial<Omit<SplitStrategy, "create">> {
   needsSgd?: boolean;
   /** What a real client sends under it, beside what it would under FedAvg. */
   discloses?: string;
+  /** How many attackers a robust rule withstands in a round that has its `safeUpdates`, and the option that sets it. */
+  tolerance?: { among(updates: number, options: FederatedOptions): number; option?: "byzantine" | "trim" };
 }
+
+const UP_TO_F: Entry["tolerance"] = { among: (_, { byzantine }) => byzantine, option: "byzantine" };
 
 const ADAPTIVE: Entry["reads"] = ["serverLr", "serverMomentum", "serverBeta2", "tau"];
 
@@ -61,11 +65,21 @@ export const ALGORITHMS: Record<string, Entry> = {
     discloses: "The global model's loss on its training data.",
   },
   fedbuff: { title: "FedBuff", create: fedBuff, reads: ["serverLr", "bufferSize"], ignores: ["deadline"] },
-  fedmedian: { title: "Median", create: fedMedian, reads: ["byzantine"] },
-  fedtrimmedavg: { title: "Trimmed mean", create: fedTrimmedAvg, reads: ["trim", "byzantine"] },
-  krum: { title: "Krum", create: krum, reads: ["byzantine"] },
-  multikrum: { title: "Multi-Krum", create: multiKrum, reads: ["byzantine", "krumKeep"] },
-  bulyan: { title: "Bulyan", create: bulyan, reads: ["byzantine"] },
+  fedmedian: {
+    title: "Median",
+    create: fedMedian,
+    reads: ["byzantine"],
+    tolerance: { among: (updates) => Math.floor((updates - 1) / 2) },
+  },
+  fedtrimmedavg: {
+    title: "Trimmed mean",
+    create: fedTrimmedAvg,
+    reads: ["trim", "byzantine"],
+    tolerance: { among: (updates, { trim }) => trimmedCount(updates, trim), option: "trim" },
+  },
+  krum: { title: "Krum", create: krum, reads: ["byzantine"], tolerance: UP_TO_F },
+  multikrum: { title: "Multi-Krum", create: multiKrum, reads: ["byzantine", "krumKeep"], tolerance: UP_TO_F },
+  bulyan: { title: "Bulyan", create: bulyan, reads: ["byzantine"], tolerance: UP_TO_F },
   fedgkt: {
     title: "FedGKT",
     ...fedGkt,

@@ -2,6 +2,7 @@
 
 import type { Emit } from "../../../core/events.ts";
 import { pausePeriod } from "../../../core/signals.ts";
+import { leastUpdatesOf } from "../../server/aggregation.ts";
 import type { FederationPlan, Monitor } from "../../server/federation.ts";
 import { SILENCE_MS } from "./api.ts";
 import type { Hub } from "./hub.ts";
@@ -49,8 +50,8 @@ export class RealMonitor implements Monitor {
   /** With too few clients for any result, it waits one timeout for more, so that the rounds do not run out at once. */
   async beforeRound(number: number): Promise<void> {
     const { hub, round } = this;
-    const { strategy, options, clients } = this.plan;
-    const least = Math.max(strategy.leastUpdates ?? 1, options.secureAggregation ? 2 : 1);
+    const { clients } = this.plan;
+    const least = leastUpdatesOf(this.plan);
     const untilMs = performance.now() + round.settings.timeoutMs;
     await this.holdWhile(() => {
       if (hub.paused) return `Paused before round ${number}`;
