@@ -229,11 +229,6 @@ function warnings(options: Options, request: ExperimentRequest<Command>, given: 
           `The clients of ${flag("clientColumn")} are pooled and dealt anew. To keep them, give ${flag("partition")} ${valueName("partition", "natural")}.`,
         ]
       : []),
-    ...(options.dpClip && options.normalize && !(options.mean && options.std)
-      ? [
-          `${flag("normalize")} measures all the clients' data, outside the budget of ${flag("dpClip")}. Give public figures with ${flag("mean")} and ${flag("std")}.`,
-        ]
-      : []),
     ...(options.freeze && options.pretrained === undefined && options.init === undefined
       ? [`Without ${flag("pretrained")} or ${flag("init")}, the frozen layers keep random weights.`]
       : []),

@@ -19,6 +19,13 @@ export function preprocessingFor(options: Options, dataset: Dataset): Preprocess
   return preprocessingOf(dataset.shape[2], normalizationOf(options, dataset), dataset.bitDepth);
 }
 
+/** The edges of a regression's ranges are the targets of single rows, which a private model must not give away. */
+function withoutEdges(preprocessing?: Preprocessing): Preprocessing | undefined {
+  return preprocessing?.table?.edges
+    ? { ...preprocessing, table: { ...preprocessing.table, edges: [] } }
+    : preprocessing;
+}
+
 export function describeModel(
   {
     arch,
@@ -30,6 +37,7 @@ export function describeModel(
     batchSize,
     accumulate,
     labelColumn,
+    dpClip,
   }: Options,
   { model, server }: Models,
   data: Pick<ModelDescription, "classes" | "preprocessing">,
@@ -39,6 +47,7 @@ export function describeModel(
     task,
     graph: server ? wholeGraphOf({ client: model, server }) : model.graph,
     ...data,
+    ...(dpClip !== undefined && { preprocessing: withoutEdges(data.preprocessing) }),
     ...(task === "regression" && { classes: undefined }),
     evaluation: {
       amp,

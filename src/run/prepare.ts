@@ -35,6 +35,7 @@ import {
   serverSettingsOf,
   stepSettingsOf,
 } from "./model-factory.ts";
+import { privacyWarnings } from "./privacy-warnings.ts";
 import { dataOfResumed } from "./resumed-data.ts";
 import { experimentFor } from "./table-options.ts";
 import type { WorkerPlan } from "./worker-group.ts";
@@ -93,7 +94,7 @@ async function readData(
   const standardised = inherited?.table
     ? { ...dataset, standardisation: statisticsOf(inherited) }
     : startingModel?.table?.standardise(dataset, experiment);
-  return { read: standardised ?? dataset, synthetic, shapeOnly };
+  return { read: standardised ?? dataset, synthetic, shapeOnly, hasOwnColumns: !schema };
 }
 
 export async function prepare(asked: Experiment, environment: RunEnvironment): Promise<Omit<PreparedRun, "stop">> {
@@ -102,10 +103,11 @@ export async function prepare(asked: Experiment, environment: RunEnvironment): P
   const { resumed } = checkpoints;
   const warn = (message: string): void => emit({ event: "warning", message });
   const nodes = resumed ? resumed.nodes : await nodesOf(asked.options, inputs);
-  const { read, synthetic, shapeOnly } = await readData(asked, environment);
+  const { read, synthetic, shapeOnly, hasOwnColumns } = await readData(asked, environment);
   const experiment = experimentFor(asked, read);
   const options = startingModel?.fitTo(read, experiment) ?? experiment.options;
   startingModel?.contradictions(options, read).forEach(warn);
+  privacyWarnings(options, read, hasOwnColumns).forEach(warn);
   const models = buildFrozenModels(options, read);
   const [train, test] = [read.train, read.test].map((split) => withFeatureTable(split, models.model, options));
   const dataset = { ...read, train, test };

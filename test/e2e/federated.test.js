@@ -2,12 +2,14 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { sum } from "../../src/core/math.ts";
+import { decodeSafetensors } from "../../src/data/safetensors.ts";
 import { shoal } from "../support/cli.js";
-import { distance, expectRefusal, federate, runWith, SMALL, valuesIn } from "../support/federate.js";
+import { distance, expectRefusal, federate, initFrom, runWith, SMALL, valuesIn } from "../support/federate.js";
 import { folderOf } from "../support/files.js";
 import { withPatchedWorkers } from "../support/patched-workers.js";
 import { curvesIn, tableIn } from "../support/results.js";
 import { expectExit, MLP, MLP_PARAMETERS, succeed } from "../support/small-runs.js";
+import { KENNEL } from "../support/tables.js";
 
 const MLP_BYTES = 4 * MLP_PARAMETERS;
 const moduleOf = (hooks) => [
@@ -150,6 +152,21 @@ test("differential privacy warns of a round with no client, and of statistics fr
   expect(warnings).toEqual([
     expect.stringMatching(/--normalize .* outside the budget .* --mean and --std/),
     expect.stringMatching(/Round 1 got no updates.* noise alone/),
+  ]);
+});
+
+test("differential privacy warns of what a table gives its model, unless a starting model brings that", async () => {
+  const data = join(folderOf({ "kennel.csv": KENNEL }), "kennel.csv");
+  const flags = ["--task regression --label-column weight --rounds 0 --dp-clip 1 --data", [data]];
+  const privacyWarnings = ({ warnings }) => warnings.filter((message) => /--dp-clip|ε/.test(message));
+  const first = await federate(...flags);
+  expect(privacyWarnings(first)).toEqual([expect.stringMatching(/standardisation and categories .* --pretrained/)]);
+  const { table } = JSON.parse(decodeSafetensors("", first.file).metadata.preprocessing);
+  expect(table.edges).toEqual([]);
+  const [, weights] = initFrom(first);
+  expect(privacyWarnings(await federate(...flags, "--pretrained", [weights]))).toEqual([]);
+  expect(privacyWarnings(await federate(...flags, "--init", [weights]))).toEqual([
+    expect.stringMatching(/ε counts only this run's rounds.* --init/),
   ]);
 });
 

@@ -30,6 +30,7 @@ import { TuningCache } from "../kernel-choices.ts";
 import { type BaseModel, contextOf, findBaseModel, languageSettingsOf } from "../language-model.ts";
 import { fitClassifier, stepSettingsOf } from "../model-factory.ts";
 import type { LanguageRun } from "../prepare.ts";
+import { earlierTraining, outsideBudget } from "../privacy-warnings.ts";
 import type { Attempt } from "../worker-group.ts";
 import { federate } from "./federate.ts";
 
@@ -82,15 +83,14 @@ async function readWindows(options: LanguageOptions, base: BaseModel, environmen
 }
 
 function warningsAbout(options: LanguageOptions, { lora, isNew }: BaseModel, done?: number): string[] {
-  const { algorithm, dpClip, rounds } = options;
+  const { algorithm, dpClip, dpNoise, restoreFrom, rounds } = options;
   return [
     lora &&
       !lora.freezesA &&
       algorithm !== "central" &&
       `The server combines the clients' A and B apart, and the mean of A and the mean of B do not give the mean of BA. With ${flag("loraFreezeA")} they do.`,
-    isNew &&
-      dpClip !== undefined &&
-      `The model's characters are taken from all the clients' text, outside the budget of ${flag("dpClip")}.`,
+    dpClip !== undefined && isNew && outsideBudget("The model's characters are taken from all the clients' text"),
+    dpClip !== undefined && dpNoise > 0 && !["latest", "fresh"].includes(restoreFrom) && earlierTraining("restoreFrom"),
     done !== undefined && done >= rounds && `The run is at round ${done} already. Raise ${flag("rounds")} to go on.`,
   ].filter((warning) => typeof warning === "string");
 }
