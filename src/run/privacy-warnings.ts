@@ -39,3 +39,14 @@ export function privacyWarnings(options: Options, dataset: Dataset, hasOwnColumn
     options.init !== undefined && options.dpNoise > 0 && earlierTraining("init"),
   ].filter((warning) => typeof warning === "string");
 }
+
+/** Says where a server of real clients may spend more than the ε that it reports. */
+export function serverPrivacyWarnings({ dpClip, dpNoise, secureAggregation, checkpointEvery = 1 }: Options): string[] {
+  if (dpClip === undefined || dpNoise === 0) return [];
+  return [
+    secureAggregation &&
+      `Under ${flag("secureAggregation")}, a round with too few clients loses all its updates, so one client can change a sum by more than ${flag("dpClip")}. ε does not count that, and holds only where such rounds are very unlikely.`,
+    checkpointEvery > 1 &&
+      `With ${flag("checkpointEvery")} ${checkpointEvery}, a server that fails redoes rounds whose models its clients have seen, and ε counts them once.`,
+  ].filter((warning) => typeof warning === "string");
+}

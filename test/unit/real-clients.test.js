@@ -11,6 +11,7 @@ import { compress, decompress } from "../../src/federated/transports/http/compre
 import { parseLink } from "../../src/federated/transports/http/link.ts";
 import { fitToServer } from "../../src/run/client/own-data.ts";
 import { disclosureOf, termsOf } from "../../src/run/client/terms.ts";
+import { serverPrivacyWarnings } from "../../src/run/privacy-warnings.ts";
 import { newToken, scriptedServer } from "../support/scripted-clients.js";
 
 async function serve(...settings) {
@@ -389,4 +390,13 @@ describe("a client", () => {
     expect(decompress(sent, model, 53)).toEqual(update);
     expect(decompress(sent, model, 54)).toBeUndefined();
   });
+});
+
+test.each([
+  [{ secureAggregation: true }, /one client can change a sum by more than --dp-clip/],
+  [{ checkpointEvery: 5 }, /--checkpoint-every 5.* redoes rounds/],
+])("a private server with %o warns of what ε does not count", (options, warning) => {
+  const warningsWith = (more) => serverPrivacyWarnings({ dpNoise: 1, ...more });
+  expect(warningsWith({ ...options, dpClip: 1 })).toEqual([expect.stringMatching(warning)]);
+  expect([...warningsWith(options), ...warningsWith({ dpClip: 1 })]).toEqual([]);
 });

@@ -21,6 +21,7 @@ import type { Hub } from "../../federated/transports/http/hub.ts";
 import { frozenAdapterOf } from "../../nn/lora.ts";
 import { isPrivate, publicOptions } from "../client/terms.ts";
 import { type PreparedRun, workerPlanOf } from "../prepare.ts";
+import { serverPrivacyWarnings } from "../privacy-warnings.ts";
 import type { WorkerGroup } from "../worker-group.ts";
 import { adoptCheckpoint, dealShards, firstWeights, type Parties, runRounds, shapeFor } from "./rounds.ts";
 import { requireFitForRealClients } from "./server-refusals.ts";
@@ -30,7 +31,9 @@ export async function server(workerGroup: WorkerGroup, run: PreparedRun): Promis
   const { classes, train, test } = dataset;
   const hub = inputs.hub as Hub;
   const strategy = await createAlgorithm(run.options, model, inputs.algorithmUrl);
-  const options = withLocalWork(run.options, strategy);
+  // A private round that was redone would have new noise, and spend its share of the budget twice.
+  const checkpointEvery = run.options.checkpointEvery ?? (run.options.dpClip === undefined ? undefined : 1);
+  const options = withLocalWork({ ...run.options, checkpointEvery }, strategy);
   const { shards, validation } =
     train.labels.length > 0 ? await dealShards(run, strategy) : { shards: [], validation: undefined };
   const wanted = shards.length || options.clients;
@@ -41,6 +44,7 @@ export async function server(workerGroup: WorkerGroup, run: PreparedRun): Promis
     options,
   );
   requireCoherent(options, model, strategy, expected);
+  for (const message of serverPrivacyWarnings(options)) emit({ event: "warning", message });
   const start = await firstWeights(run);
   if ("clients" in start && start.clients.size > 0) {
     emit({
