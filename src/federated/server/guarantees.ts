@@ -81,7 +81,7 @@ export function reportable({ options }: FederationPlan, results: RoundReport["re
 export function withheldFromReport({ strategy, options }: FederationPlan): string | undefined {
   if (!strategy.report) return undefined;
   if (options.dpClip)
-    return `Under ${flag("dpClip")}, the algorithm's report() gets no results, because who took part is private.`;
+    return `Under ${flag("dpClip")}, the algorithm's report() gets no results, because who took part is private. ε does not hold if it steers the model by the clients' scores in its evaluation.`;
   if (options.secureAggregation)
     return `Under ${flag("secureAggregation")}, the algorithm's report() gets no client's loss or metrics.`;
 }
