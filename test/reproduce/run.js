@@ -174,7 +174,7 @@ const JOBS = {
   },
 
   /**
-   * PATH is all of Fashion-MNIST. It takes hours, so it prints each round, stops within half a point of the published
+   * PATH is all of Fashion-MNIST. All 50 rounds take hours, so it prints each round, stops within half a point of the published
    * best, and passes further flags, such as `--out` and `--resume`, on to `federate`.
    */
   async niid(path, ...flags) {
