@@ -174,8 +174,8 @@ const JOBS = {
   },
 
   /**
-   * PATH is all of Fashion-MNIST. All 50 rounds take hours, so it prints each round, stops within half a point of the published
-   * best, and passes further flags, such as `--out` and `--resume`, on to `federate`.
+   * PATH is all of Fashion-MNIST. All 50 rounds take hours, so it prints each round, stops within half a point of
+   * the published best, and passes further flags, such as `--out` and `--resume`, on to `federate`.
    */
   async niid(path, ...flags) {
     const wanted = 0.8809 - 0.005;
