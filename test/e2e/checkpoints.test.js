@@ -1,5 +1,6 @@
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { DENO, environmentWith, shoal, start, startShoal } from "../support/cli.js";
 import { folderOf } from "../support/files.js";
@@ -156,4 +157,18 @@ test("a small machine splits the batch and says why, and its run goes on elsewhe
   const { weights } = resultIn(small.folder);
   await succeed("federate --json --rounds 3 --max-time 0.001 --resume", [small.folder]);
   expect(resultIn(small.folder).weights === weights).toBe(true);
+});
+
+test("a stop within an epoch's evaluation leaves that epoch's training loss as it was", async () => {
+  const line = "train --json --ranks 1 --train-limit 16 --test-limit 1000 --batch-size 8 --epochs 2 --print-every 1";
+  const [stopped, unbroken] = [folderOf(), folderOf()];
+  const run = startShoal(line, "--out", [stopped]);
+  await run.printed(/"event":"step","step":2/);
+  // By then the evaluation has begun, and it takes several times as long.
+  await sleep(150);
+  run.child.kill("SIGINT");
+  await run.finished;
+  await succeed(line, "--resume --out", [stopped]);
+  await succeed(line, "--out", [unbroken]);
+  expect(resultIn(stopped).events).toEqual(resultIn(unbroken).events);
 });

@@ -28,6 +28,12 @@ export interface RankResult {
   communication?: Communication;
 }
 
+/** `own` has the values that differ between ranks, once `totals` has resolved. */
+interface LocalRead {
+  own: Float32Array;
+  totals: Promise<Totals>;
+}
+
 /** A subclass says where batches come from, and what is reported. */
 export abstract class Rank<B extends Samples, Job extends RankJob, Receiver extends CommitReceiver = CommitReceiver> {
   protected readonly context: RankContext<B>;
@@ -75,9 +81,11 @@ export abstract class Rank<B extends Samples, Job extends RankJob, Receiver exte
       requireFiniteWeights(weights, this.when);
       const last = stopped || step >= job.steps;
       if (last && persistent && !stepper.stoppedMidStep && stop.reason !== "failed") await this.save();
+      // Evaluation sums into the same arena as training, so the epoch's own totals are read first.
+      const trained = !last && persistent ? await this.startLocalRead() : undefined;
       await this.onEpochEnd(totals, last);
       // The checkpoint is then of this epoch's end, so that a resumed run evaluates it.
-      if (this.evaluationWasCut && !last && persistent && stop.reason !== "failed") await this.save();
+      if (this.evaluationWasCut && trained && stop.reason !== "failed") await this.save(trained);
       if (last || this.evaluationWasCut || stop.reason === "failed") {
         await outbox.flush();
         return { steps: step, batchesTracked: weights.batchesTracked, communication: stepper.communication };
@@ -100,12 +108,11 @@ export abstract class Rank<B extends Samples, Job extends RankJob, Receiver exte
   }
 
   /** Makes a checkpoint. Every rank calls it, between the same two steps. */
-  protected save(): Promise<void> {
+  protected save(earlier?: LocalRead): Promise<void> {
     const { position } = this;
     return this.cadence.time(position.step, async () => {
-      const { trainer, group, outbox } = this.context;
-      const own = new Float32Array(this.localLength);
-      const { totals } = await trainer.steps.metrics.startRead(trainer.memory, ...this.localParts(own));
+      const { group, outbox } = this.context;
+      const { own, totals } = earlier ?? (await this.startLocalRead());
       const [shared] = await Promise.all([this.readShared(), totals]);
       const local = new Float32Array(own.length * group.worldSize);
       const byRank = group.ranks.map((_, rank) => local.subarray(rank * own.length, (rank + 1) * own.length));
@@ -156,6 +163,12 @@ export abstract class Rank<B extends Samples, Job extends RankJob, Receiver exte
     await trainer.read(weights, this.optimizer);
     // A run that has diverged must not replace the commits from before it did.
     return areFinite(weights) ? { weights, optimizer: this.optimizer } : undefined;
+  }
+
+  private async startLocalRead(): Promise<LocalRead> {
+    const { trainer } = this.context;
+    const own = new Float32Array(this.localLength);
+    return { own, ...(await trainer.steps.metrics.startRead(trainer.memory, ...this.localParts(own))) };
   }
 
   private get localLength(): number {
