@@ -161,7 +161,7 @@ test("a small machine splits the batch and says why, and its run goes on elsewhe
 
 test("a stop within an epoch's evaluation leaves that epoch's training loss as it was", async () => {
   const line = "train --json --ranks 1 --train-limit 16 --test-limit 1000 --batch-size 8 --epochs 2 --print-every 1";
-  const [stopped, unbroken] = [folderOf(), folderOf()];
+  const stopped = folderOf();
   const run = startShoal(line, "--out", [stopped]);
   await run.printed(/"event":"step","step":2/);
   // By then the evaluation has begun, and it takes several times as long.
@@ -169,6 +169,6 @@ test("a stop within an epoch's evaluation leaves that epoch's training loss as i
   run.child.kill("SIGINT");
   await run.finished;
   await succeed(line, "--resume --out", [stopped]);
-  await succeed(line, "--out", [unbroken]);
-  expect(resultIn(stopped).events).toEqual(resultIn(unbroken).events);
+  const unbroken = await finished(line);
+  expect(resultIn(stopped).events).toEqual(resultIn(unbroken.folder).events);
 });

@@ -130,10 +130,13 @@ function synchronous(hook: Hook): Hook {
   };
 }
 
+/** These checks apply to every hook that takes an instruction. */
+const onClient = (hook: Hook): Hook => keepingState(sparingShared(hook));
+
 export function catchingMistakes(name: keyof Strategy, hook: Hook): Hook {
   if (name === "step") return steppingInPlace(hook as never) as Hook;
   if (name === "loss") return synchronous(checkingOps(hook as LossHook));
-  if (!FIT_HOOKS.some((each) => each === name)) return synchronous(hook);
-  const check = name === "finish" ? finishingInPlace : name === "beforeFit" ? awaitingPasses : undefined;
-  return keepingState(sparingShared(check ? (check(hook as never) as Hook) : hook));
+  if (name === "finish") return onClient(finishingInPlace(hook as never) as Hook);
+  if (name === "beforeFit") return onClient(awaitingPasses(hook as never) as Hook);
+  return FIT_HOOKS.some((each) => each === name) ? onClient(hook) : synchronous(hook);
 }
